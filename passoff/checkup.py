@@ -1,0 +1,36 @@
+"""The checkup: all that the holder of a job's id may know about the job."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Status = Literal["queued", "scheduled", "started", "finished", "failed", "canceled", "skipped"]
+
+ENDS = frozenset({"finished", "failed", "canceled", "skipped"})
+
+
+class FieldError(TypedDict):
+    pointer: str
+    detail: str
+
+
+class JobError(TypedDict):
+    message: str
+    errors: NotRequired[list[FieldError]]
+
+
+class Checkup(TypedDict):
+    id: str
+    function: str
+    status: Status
+    current_step: int
+    total_steps: int | None
+    percent: int | None
+    message: str | None
+    data: dict[str, Any]
+    waiting: str | None
+    position: int | None
+    eta_seconds: int | None
+    attempt: int
+    queued_at: str
+    updated_at: str
+    result: Any
+    error: JobError | None

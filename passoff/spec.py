@@ -1,0 +1,30 @@
+"""What a worker publishes about a function, which is all that the gateway knows of it."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+TEN_YEARS = 10 * 365 * 86400
+
+QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS)]
+
+
+class FunctionSpec(BaseModel):
+    """One entry of the catalog. The options are those of `@function`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: QueueName
+    folder: str = ""
+    description: str = ""
+    form_schema: dict[str, Any]
+
+    public: bool = False
+    steps: Annotated[int, Field(ge=1)] | None = None
+    retries: Annotated[int, Field(ge=0)] = 0
+    timeout: Seconds = 3600
+    queue: QueueName
+    priority: Annotated[int, Field(ge=0, le=9)] = 5
+    keep: Seconds = 7 * 86400
+    max_body: Annotated[int, Field(ge=1)] = 1024 * 1024
