@@ -1,0 +1,4 @@
+from passoff_infra.cli import main
+
+if __name__ == "__main__":
+    main()
