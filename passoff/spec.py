@@ -26,5 +26,6 @@ class FunctionSpec(BaseModel):
     timeout: Seconds = 3600
     queue: QueueName
     priority: Annotated[int, Field(ge=0, le=9)] = 5
+    isolate: bool = False
     keep: Seconds = 7 * 86400
     max_body: Annotated[int, Field(ge=1)] = 1024 * 1024

@@ -1,0 +1,7 @@
+"""All Redis access. Each change of a job's state is one named operation in `lua/`; `lua/keys.lua` lists every key."""
+
+from passoff.store.connection import StoreAway
+from passoff.store.jobs import Post, Refused
+from passoff.store.store import Store
+
+__all__ = ["Post", "Refused", "Store", "StoreAway"]

@@ -1,0 +1,43 @@
+"""The functions that workers have published."""
+
+from collections.abc import Iterable
+
+from passoff.spec import FunctionSpec
+from passoff.store.connection import Connection
+
+
+class Catalog:
+    """Kept in memory, and read again when a worker announces a change."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._by_text: dict[str, FunctionSpec] = {}
+        self._by_name: dict[str, FunctionSpec] = {}
+        self._changes = 1
+        self._changes_read = 0
+
+    async def get(self, name: str) -> FunctionSpec | None:
+        """The same object until the function changes, so callers can cache by it."""
+        if self._changes != self._changes_read or name not in self._by_name:
+            await self._read()
+        return self._by_name.get(name)
+
+    async def all(self) -> list[FunctionSpec]:
+        if self._changes != self._changes_read:
+            await self._read()
+        return list(self._by_name.values())
+
+    async def publish(self, specs: Iterable[FunctionSpec], *, replace: bool = True) -> None:
+        texts = {spec.name: spec.model_dump_json() for spec in specs}
+        await self._connection.call("publish", specs=texts, replace=replace)
+        self.forget()
+
+    def forget(self) -> None:
+        self._changes += 1
+
+    async def _read(self) -> None:
+        changes = self._changes
+        texts = await self._connection.call("catalog")
+        self._by_text = {text: self._by_text.get(text) or FunctionSpec.model_validate_json(text) for text in texts}
+        self._by_name = {spec.name: spec for spec in sorted(self._by_text.values(), key=lambda spec: spec.name)}
+        self._changes_read = changes

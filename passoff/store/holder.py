@@ -1,0 +1,115 @@
+"""A holder: one process that runs jobs, as Redis knows it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from passoff.spec import FunctionSpec
+from passoff.store.connection import Connection, as_bytes
+from passoff.store.records import read_form
+
+
+@dataclass(slots=True)
+class Parcel:
+    """A claimed job, with all that an attempt needs."""
+
+    id: str
+    function: str
+    origin: str
+    execution: str
+    worker: str
+    attempt: int
+    queued_at: float
+    alone: bool
+    form: Any
+    meta: dict[str, Any]
+    data: dict[str, Any]
+    steps: dict[str, str]
+    logged: int
+
+    @classmethod
+    def read(cls, reply: dict[str, Any]) -> "Parcel":
+        job, steps = reply["job"], reply["steps"]
+        return cls(
+            id=job["id"],
+            function=job["fn"],
+            origin=job["origin"],
+            execution=job["execution"],
+            worker=job["worker"],
+            attempt=job["attempt"],
+            queued_at=job["posted"] / 1000,
+            alone=job.get("alone", False),
+            form=read_form(as_bytes(reply["payload"])),
+            meta=from_json(reply["meta"]),
+            data=from_json(reply["data"]) if reply["data"] else {},
+            steps=dict(zip(steps[::2], steps[1::2], strict=True)),
+            logged=reply["logged"],
+        )
+
+
+@dataclass(slots=True)
+class Claim:
+    parcels: list[Parcel]
+    revoked: list[tuple[str, str]]
+    """The job and execution of each attempt that was canceled or timed out."""
+    lapsed: bool
+    """The lease lapsed since the last claim, so every earlier attempt has lost its job."""
+    wait: float | None
+    """Seconds until it is worth asking again, if that is known."""
+
+
+class Holder:
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        specs: Sequence[FunctionSpec],
+        queues: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self._connection = connection
+        self.name = name
+        self._functions = {spec.name: {"isolate": spec.isolate} for spec in specs}
+        self._filter = {"queues": list(queues), "ignore": list(ignore)}
+        self._serving = True
+        self._claims = 0
+        self._since: str | None = None
+
+    def listen(self, hear: Callable[[list[str] | None], None]) -> None:
+        self._connection.listen("passoff:wake", hear)
+
+    async def claim(self, room: int, processes: int) -> Claim:
+        """Takes up to `room` jobs, of which up to `processes` may need a process of their own."""
+        self._claims += 1
+        reply = await self._connection.call(
+            "claim",
+            holder=self.name,
+            number=self._claims,
+            room=room if self._serving else 0,
+            processes=processes,
+            serving=self._serving,
+            functions=self._functions,
+            filter=self._filter,
+        )
+        if not reply:
+            return Claim([], [], lapsed=True, wait=0.05)
+        lapsed, self._since = self._since != reply["since"], reply["since"]
+        due = reply.get("next_due")
+        return Claim(
+            [Parcel.read(parcel) for parcel in reply["parcels"]],
+            [(entry.split()[0], entry.split()[1]) for entry in reply["revoked"]],
+            lapsed,
+            wait=0 if reply["more"] else None if due is None else due / 1000,
+        )
+
+    async def stop_serving(self) -> None:
+        self._serving = False
+        await self._connection.call("stop_serving", holder=self.name)
+
+    async def release(self, parcel: Parcel) -> None:
+        """Says that a revoked attempt's code has stopped, so that the job's next attempt may start."""
+        await self._connection.call(
+            "release", holder=self.name, id=parcel.id, execution=parcel.execution, fn=parcel.function
+        )

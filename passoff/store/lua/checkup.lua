@@ -1,0 +1,56 @@
+-- The facts behind a checkup. Nothing here writes.
+local function watches(filter, queue)
+  return (#filter.queues == 0 or contains(filter.queues, queue)) and not contains(filter.ignore, queue)
+end
+
+local function is_quiet(holder)
+  return once('quiet ' .. holder, function()
+    local lease = call('HMGET', key.holder .. holder, 'beat', 'lease')
+    return not lease[1] or now - lease[1] > math.max(lease[2] / 4, 1500)
+  end)
+end
+
+local function is_served(job)
+  return once('served ' .. job.fn .. ' ' .. job.queue, function()
+    for holder, filter in pairs(as_map(call('HGETALL', key.serves .. job.fn))) do
+      if watches(cjson.decode(filter), job.queue) and not is_quiet(holder) then return true end
+    end
+    return false
+  end)
+end
+
+local function position(job)
+  local ahead = 0
+  for _, line in ipairs(all_lines()) do
+    if line.queue == job.queue and line.level <= job.level then
+      local last = line.level < job.level and '+inf' or job.ticket - 1
+      ahead = ahead + call('ZCOUNT', key.line .. line.name, '-inf', last)
+    end
+  end
+  return ahead + 1
+end
+
+local function facts_of(id)
+  local fields = call('HMGET', key.job .. id, 'passoff', 'meta', 'passoff:data', 'passoff:error')
+  if not fields[1] then return false end
+  local job = cjson.decode(fields[1])
+  local facts = {now = now, job = job, meta = fields[2], data = fields[3], error = fields[4]}
+  if job.status == 'queued' then
+    facts.position, facts.served = position(job), is_served(job)
+    facts.paused = call('EXISTS', key.suspended) == 1
+  elseif job.status == 'started' then
+    facts.quiet = is_quiet(job.holder)
+  elseif job.status == 'finished' then
+    local latest = call('XREVRANGE', key.results .. id, '+', '-', 'COUNT', 1)[1]
+    facts.result = latest and as_map(latest[2]).return_value
+  end
+  return facts
+end
+
+function ops.checkup(op)
+  return facts_of(op.id)
+end
+
+function ops.log(op)
+  return call('EXISTS', key.job .. op.id) == 1 and call('LRANGE', key.log .. op.id, 0, -1)
+end

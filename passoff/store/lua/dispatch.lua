@@ -1,0 +1,30 @@
+-- ARGV[1] is the time after which the sender has given up, or 0. Each further argument is an operation.
+local give_up = tonumber(ARGV[1])
+if give_up > 0 and now > give_up then return cmsgpack.pack({now = now, late = true}) end
+
+local stored = tonumber(call('GET', key.format)) or FORMAT
+if stored > FORMAT then
+  return redis.error_reply('FORMAT Redis holds format ' .. stored .. ', from a newer Passoff. Upgrade this one.')
+end
+
+local replies, errors = {}, {}
+for i = 2, #ARGV do
+  local op = cmsgpack.unpack(ARGV[i])
+  local ok, reply = pcall(ops[op.op], op)
+  if not ok then
+    local text = type(reply) == 'table' and reply.err or tostring(reply)
+    -- Redis takes no writes just now. The sender repeats the whole batch, which keeps its order.
+    if string.match(text, '^OOM') or string.match(text, '^READONLY') or string.match(text, '^MISCONF') then
+      return redis.error_reply(text)
+    end
+    errors[#errors + 1], reply = {i - 2, op.op .. ': ' .. text}, false
+  end
+  replies[i - 1] = reply or false
+end
+
+for to, words in pairs(news) do
+  local list = {}
+  for word in pairs(words) do list[#list + 1] = word end
+  call('PUBLISH', to, table.concat(list, ' '))
+end
+return cmsgpack.pack({now = now, replies = replies, errors = errors})

@@ -1,0 +1,46 @@
+-- Every Redis key, with its type and lifetime. "job" means until `keep` after the job's end.
+-- ORIGIN is the name of an RQ queue. A HOLDER is one process that runs jobs. Times are milliseconds on Redis's clock.
+local FORMAT = 1
+
+local key = {
+  -- RQ's own keys, laid out as RQ lays them out.
+  job = 'rq:job:',                  -- ID         hash    job        `passoff` is our state; `passoff:*` are data, error
+  results = 'rq:results:',          -- ID         stream  job
+  execution = 'rq:execution:',      -- ID:EXEC    hash    attempt    `writes` is the number of the last write applied
+  executions = 'rq:executions:',    -- ID         zset    attempt
+  queues = 'rq:queues',             --            set     for good
+  queue = 'rq:queue:',              -- ORIGIN     list    while not empty
+  wip = 'rq:wip:',                  -- ORIGIN     zset    while not empty; ID:EXEC at +inf, so RQ's cleanup passes it by
+  registry = 'rq:',                 -- KIND:ORIGIN zset   while not empty; scheduled, deferred, finished, failed, canceled
+  worker = 'rq:worker:',            -- NAME       hash    a lease after its last heartbeat; NAME:executions is a set
+  suspended = 'rq:suspended',       --            string  set by `rq suspend`
+
+  -- The installation.
+  format = 'passoff:format',        --            string  for good   the version of this layout
+  clock = 'passoff:clock',          --            hash    for good   ticket, swept, calm_until
+  catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
+
+  -- Jobs.
+  steps = 'passoff:steps:',         -- ID         hash    job        step:NAME -> record, tries:NAME -> count
+  log = 'passoff:log:',             -- ID         list    job
+  repeats = 'passoff:repeat:',      -- DIGEST     string  job, or `dedupe` seconds; the ids that a repeated post gets
+  index = 'passoff:index:',         -- FUNCTION:STATUS zset while not empty; id -> since when
+  lines = 'passoff:lines',          --            set     the LINEs that are not empty
+  line = 'passoff:line:',           -- LINE       zset    while not empty; id -> ticket. See `line_of`
+  backlog = 'passoff:backlog',      --            hash    queue -> jobs queued or scheduled
+  due = 'passoff:due',              --            zset    scheduled id -> when
+  expiry = 'passoff:expiry',        --            zset    ended job -> when `keep` is over
+
+  -- Leases.
+  leases = 'passoff:leases',        --            zset    holder -> when its lease lapses
+  holder = 'passoff:holder:',       -- HOLDER     hash    lease      worker, since, beat, serves, claim, claimed
+  held = 'passoff:held:',           -- HOLDER     zset    lease      id -> when the attempt times out
+  revoked = 'passoff:revoked:',     -- HOLDER     zset    lease      attempts taken away, whose code may still run
+  lingering = 'passoff:lingering:', -- FUNCTION   set     lease      the ids of those attempts' jobs
+  serves = 'passoff:serves:',       -- FUNCTION   hash    lease      holder -> the queues that it watches and ignores
+}
+
+local channel = {
+  changes = 'passoff:changes',      -- to gateways: the ids of changed jobs, and `catalog`
+  wake = 'passoff:wake',            -- to workers: `work`, `revoked`
+}

@@ -1,0 +1,110 @@
+-- Leases. A holder has one, for all its jobs, and its worker's parent process renews it.
+local CRASHES_TO_RUN_ALONE, OWN_CRASHES_TO_FAIL, CRASHES_TO_FAIL = 2, 3, 12
+
+local function stop_serving(holder)
+  local serves = call('HGET', key.holder .. holder, 'serves')
+  if not serves then return end
+  for _, fn in ipairs(cjson.decode(serves)) do call('HDEL', key.serves .. fn, holder) end
+  call('HDEL', key.holder .. holder, 'serves')
+end
+
+local function release(holder, entry)
+  if call('ZREM', key.revoked .. holder, entry) == 0 then return end
+  local id, fn = string.match(entry, '^(%S+) %S+ (%S+)$')
+  call('SREM', key.lingering .. fn, id)
+  announce(channel.wake, 'work')
+end
+
+-- Crashes and timeouts count against a job only while it gets no further.
+local function forgive_if_further(job)
+  local reached = call('HLEN', key.steps .. job.id)
+  if reached ~= job.reached then
+    job.reached, job.crashes, job.own_crashes, job.timeouts = reached, nil, nil, nil
+  end
+end
+
+-- The process that ran this job died. `own` says that it ran no other.
+local function crashed(job, cause, own)
+  vacate(job)
+  forgive_if_further(job)
+  job.crashes = (job.crashes or 0) + 1
+  job.own_crashes = (job.own_crashes or 0) + (own and 1 or 0)
+  note(job, cause.message)
+  if job.own_crashes >= OWN_CRASHES_TO_FAIL or job.crashes >= CRASHES_TO_FAIL then
+    local message = string.format('%s That happened %d times in a row at the same step.', cause.message, job.crashes)
+    return conclude(job, 'failed', cause.result, problem_of(message))
+  end
+  job.alone = job.crashes >= CRASHES_TO_RUN_ALONE or nil
+  enqueue(job, 'crash')
+end
+
+-- Ends a lease. With no `cause` the holder stopped on purpose, and its jobs are not suspected.
+local function bury(holder, cause)
+  for _, id in ipairs(call('ZRANGE', key.held .. holder, 0, -1)) do
+    local job = load(id)
+    if job and job.holder == holder then
+      if cause then
+        crashed(job, cause)
+      else
+        vacate(job)
+        note(job, 'The worker stopped during a step.')
+        enqueue(job, 'restart')
+      end
+    end
+  end
+  for _, entry in ipairs(call('ZRANGE', key.revoked .. holder, 0, -1)) do release(holder, entry) end
+  stop_serving(holder)
+  call('DEL', key.holder .. holder, key.held .. holder)
+  call('ZREM', key.leases, holder)
+end
+
+local function timed_out(job, result)
+  local message = string.format('The job ran past its timeout of %g s.', job.timeout / 1000)
+  revoke(job)
+  forgive_if_further(job)
+  job.timeouts = (job.timeouts or 0) + 1
+  note(job, message)
+  if job.timeouts > job.retries then return conclude(job, 'failed', result, problem_of(message)) end
+  schedule(job, now + 1000, 'retry')
+end
+
+-- After a time in which nobody reached Redis, everyone gets one lease's time to come back before being judged.
+local function is_calm(lease)
+  local clock = call('HMGET', key.clock, 'swept', 'calm_until')
+  local calm_until = tonumber(clock[2]) or 0
+  if clock[1] and now - clock[1] > math.max(lease / 3, 900) then calm_until = now + lease end
+  call('HSET', key.clock, 'swept', now, 'calm_until', calm_until)
+  return now < calm_until
+end
+
+-- Returns for how long the holder has kept an attempt that was taken from it.
+-- Timeouts are judged here and not by `sweep`, so that the job of a dead worker resumes instead of timing out.
+function ops.renew(op)
+  call('ZADD', key.leases, now + op.lease, op.holder)
+  call('HSET', key.holder .. op.holder, 'worker', op.worker, 'beat', now, 'lease', op.lease)
+  call('HSETNX', key.holder .. op.holder, 'since', now)
+  local returning = is_calm(op.lease) and now < call('HGET', key.clock, 'calm_until') - op.lease + 1000
+  for _, id in ipairs(returning and {} or ripe(key.held .. op.holder)) do
+    local job = load(id)
+    if job and job.holder == op.holder then timed_out(job, op.timeout_result) else call('ZREM', key.held .. op.holder, id) end
+  end
+  local oldest = call('ZRANGE', key.revoked .. op.holder, 0, 0, 'WITHSCORES')[2]
+  return oldest and now - oldest or 0
+end
+
+function ops.bury(op)
+  bury(op.holder, op.cause)
+end
+
+function ops.stop_serving(op)
+  stop_serving(op.holder)
+end
+
+function ops.release(op)
+  release(op.holder, table.concat({op.id, op.execution, op.fn}, ' '))
+end
+
+-- Runs commands that RQ's own methods put in a pipeline.
+function ops.run(op)
+  for _, command in ipairs(op.commands) do call(unpack(command)) end
+end
