@@ -10,7 +10,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
-from passoff.settings import BadSetting, load_settings
+from passoff.settings import BadSetting, Settings, load_settings
 from passoff_infra.errors import CommandError
 
 app = App(
@@ -19,7 +19,35 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 
-Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
+Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
+
+
+@app.command
+def init(folder: Path = Path("."), /) -> None:
+    """Make a new app: a functions folder with one example, and its compose file.
+
+    Args:
+        folder: Where to make it.
+    """
+    from passoff_infra.new_app import create_app
+
+    create_app(folder)
+    print(f"Made an app in {folder.resolve()}. In that folder, run `passoff dev` or `docker compose up --build`.")
+
+
+@app.command
+def dev(folder: Path = Path("functions"), /, *, port: Port = 8000, data: Path | None = None) -> None:
+    """Run a private Redis, the gateway and a worker on this machine, and reload edited handlers.
+
+    Args:
+        folder: The functions folder.
+        port: The gateway's port on 127.0.0.1. 0 takes any free port.
+        data: Where jobs and the token are kept. By default PASSOFF_DATA, or .passoff.
+    """
+    from passoff_infra.dev import run_dev
+
+    _require_folder(folder)
+    run_dev(_settings(data), folder, port)
 
 
 @app.command
@@ -63,11 +91,20 @@ def worker(
 
 
 @app.command
-def token() -> None:
-    """Print the gateway's token: PASSOFF_TOKEN, or the one generated into PASSOFF_DATA."""
+def token(*, data: Path | None = None) -> None:
+    """Print the gateway's token: PASSOFF_TOKEN, or the one generated into its data folder.
+
+    Args:
+        data: The gateway's data folder. By default PASSOFF_DATA, or .passoff.
+    """
     from passoff_gateway.token import load_token
 
-    print(load_token(load_settings()))
+    print(load_token(_settings(data)))
+
+
+def _settings(data: Path | None) -> Settings:
+    settings = load_settings()
+    return settings.model_copy(update={"data": data}) if data else settings
 
 
 def _require_folder(folder: Path) -> None:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint pins
+
+# Flags go in ARGS: make run ARGS="--port 8080"
+run: .venv/installed-requirements
+	@infra/install-missing.sh redis
+	$(BIN)/passoff dev $(ARGS)
+
+test: .venv/installed-requirements-test
+	@infra/install-missing.sh redis chromium nginx mmdebstrap
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+lint: .venv/installed-requirements-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# After a change to the dependencies in pyproject.toml. Needs uv.
+PIN := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make pins"
+pins:
+	$(PIN) --extra test -o requirements-test.txt
+	$(PIN) --constraint requirements-test.txt -o requirements.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Passoff needs Python 3.11+: set PYTHON.")'
+	@# Debian and Ubuntu ship Python without the part that puts pip into a new environment.
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || infra/install-missing.sh python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: %.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .
+	@touch $@

@@ -1,0 +1,100 @@
+# docker compose up --build --scale worker=3
+
+x-service: &service
+  restart: unless-stopped
+  # Longer than the 25 seconds that a worker gives its running steps.
+  stop_grace_period: 30s
+  init: true
+  read_only: true
+  tmpfs: ["/tmp:mode=1777"]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: {max-size: 10m, max-file: "3"}
+
+x-build: &build
+  context: .
+  dockerfile: ${PASSOFF_SOURCE:-.}/infra/docker/Dockerfile
+  args:
+    SOURCE: ${PASSOFF_SOURCE:-.}
+    PYTHON_IMAGE: ${PASSOFF_PYTHON_IMAGE:-python:3.11-slim}
+
+services:
+  redis:
+    <<: *service
+    build:
+      context: ${PASSOFF_SOURCE:-.}/infra/docker
+      dockerfile: redis.Dockerfile
+      args:
+        REDIS_IMAGE: ${PASSOFF_REDIS_IMAGE:-redis:7.2}
+    command: ["--maxmemory", "${PASSOFF_REDIS_MAXMEMORY:-1gb}"]
+    volumes:
+      - redis:/data
+    healthcheck:
+      test: redis-cli ping | grep -q PONG
+      interval: 2s
+      timeout: 5s
+      # Loading a large append-only file is slow, not unhealthy.
+      start_period: 5m
+
+  gateway:
+    <<: *service
+    build:
+      <<: *build
+      target: gateway
+    ports:
+      - "127.0.0.1:${PASSOFF_PORT:-8000}:8000"
+    environment:
+      PASSOFF_REDIS_URL: redis://redis:6379
+      PASSOFF_TOKEN:
+    volumes:
+      # The generated token is in this volume, so no worker mounts it.
+      - gateway:/data
+      - files:/files
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck:
+      test:
+        - CMD
+        - python3
+        - -c
+        - |
+          from http.client import HTTPConnection
+          gateway = HTTPConnection("127.0.0.1", 8000)
+          gateway.request("GET", "/readyz")
+          raise SystemExit(gateway.getresponse().status != 200)
+      interval: 5s
+      timeout: 5s
+      start_period: 30s
+
+  worker:
+    <<: *service
+    build:
+      <<: *build
+      target: worker
+    command: passoff worker --concurrency ${PASSOFF_CONCURRENCY:-100} --ready-file /tmp/ready
+    # List your functions' variables here. One with no value is passed on from the shell or from .env.
+    environment:
+      PASSOFF_REDIS_URL: redis://redis:6379
+      PASSOFF_LEASE:
+      PARTNER_URL: # functions/signup
+      SIGNUP_DB: # functions/signup
+      STAND_IN_SECONDS: # functions/signup
+    volumes:
+      - worker:/data
+      - files:/files
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck:
+      # The worker touches this file at every heartbeat that reaches Redis.
+      test: find /tmp/ready -newermt '10 seconds ago' | grep -q .
+      interval: 5s
+      timeout: 5s
+      start_period: 30s
+
+volumes:
+  redis:
+  gateway:
+  worker:
+  files:
