@@ -1,0 +1,63 @@
+"""The route table, and what runs for as long as the gateway does."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from passoff.store import Store, StoreAway
+from passoff.store.housekeeping import keep_house
+from passoff_gateway import errors
+from passoff_gateway.gateway import Gateway
+from passoff_gateway.routes import functions, jobs, probes
+
+log = logging.getLogger("passoff.gateway")
+
+Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
+
+# Routes are tried in order, so the busiest come first.
+ROUTES: list[tuple[str, list[str], Endpoint]] = [
+    ("/checkup/{id}", ["GET"], jobs.checkup),
+    ("/f/{name}", ["GET", "POST"], functions.form),
+    ("/healthz", ["GET"], probes.health),
+    ("/readyz", ["GET"], probes.readiness),
+]
+
+
+def create_app(gateway: Gateway) -> Starlette:
+    app = Starlette(
+        routes=[Route(path, partial(endpoint, gateway), methods=methods) for path, methods, endpoint in ROUTES],
+        exception_handlers=dict.fromkeys(errors.HANDLED, errors.explain),
+        lifespan=lambda _: _running(gateway.store),
+    )
+    # That redirect is built from the Host header and the scheme, which are both wrong behind many proxies.
+    app.router.redirect_slashes = False
+    return app
+
+
+@asynccontextmanager
+async def _running(store: Store) -> AsyncIterator[None]:
+    async with store:
+        tasks = [asyncio.create_task(keep_house(store)), asyncio.create_task(_warn_unless_durable(store))]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+async def _warn_unless_durable(store: Store) -> None:
+    while True:
+        try:
+            if problem := await store.durability_problem():
+                log.warning("%s", problem)
+            return
+        except StoreAway:
+            await asyncio.sleep(1)  # The gateway may start before Redis does.

@@ -1,0 +1,43 @@
+"""Turns whatever a route raised into an RFC 9457 problem, or a page for a browser."""
+
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from passoff.store import Refused, StoreAway
+from passoff_gateway.problems import Problem, unavailable
+from passoff_gateway.replies import json_reply
+
+# The last one stands for any bug. Starlette raises that again after the reply, so it reaches the log.
+HANDLED = (Problem, StoreAway, Refused, HTTPException, ClientDisconnect, Exception)
+
+
+async def explain(request: Request, error: Exception) -> Response:
+    problem = _as_problem(error)
+    body: dict[str, object] = {
+        "type": "about:blank",
+        "title": HTTPStatus(problem.status).phrase,
+        "status": problem.status,
+        "detail": problem.detail,
+    }
+    if problem.errors:
+        body["errors"] = problem.errors
+    return json_reply(body, problem.status, problem.headers, "application/problem+json")
+
+
+def _as_problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case StoreAway() | Refused():
+            return unavailable(error)
+        case HTTPException(status_code=405):
+            return Problem(405, "This address does not take that method.", headers=error.headers)
+        case HTTPException(status_code=404):
+            return Problem(404, "There is nothing at this address.")
+        case ClientDisconnect():
+            return Problem(400, "The connection closed before the whole body had arrived.")
+        case _:
+            return Problem(500, "Something went wrong on our side.")

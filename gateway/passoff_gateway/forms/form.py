@@ -1,0 +1,64 @@
+"""A function's form: takes a body, and gives the value to store or a 422."""
+
+import asyncio
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+from urllib.parse import quote
+
+from passoff.checkup import FieldError
+from passoff_gateway.forms.body import Body
+from passoff_gateway.forms.check import Checker, Fault, Path
+from passoff_gateway.forms.limits import MAX_ERRORS
+from passoff_gateway.forms.names import arrange
+from passoff_gateway.forms.reader import Reader
+from passoff_gateway.forms.shape import Schema, Shape
+from passoff_gateway.forms.text import parse_json
+from passoff_gateway.problems import Problem
+
+# A thread costs more than a small form does, but a long list of addresses would hold up every other request.
+_SMALL_BODY = 4096
+
+
+class Form:
+    def __init__(self, schema: Schema) -> None:
+        self.shape = Shape(schema, schema.get("$defs", {}))
+        self._checker = Checker(schema)
+
+    async def read(self, body: Body) -> dict[str, Any]:
+        return self._read(body) if body.size <= _SMALL_BODY else await asyncio.to_thread(self._read, body)
+
+    def _read(self, body: Body) -> dict[str, Any]:
+        reader = Reader()
+        if isinstance(body.content, str):
+            value = _json_object(body.content)
+        else:
+            value = reader.group(self.shape, arrange(body.content, self.shape.fields), ())
+        if errors := _first_of_each_field(chain(reader.faults, self._checker.faults(value))):
+            raise Problem(422, "Some fields need another look.", errors=errors)
+        return value
+
+
+def pointer(path: Path) -> str:
+    """A JSON Pointer in its URI fragment form (RFC 6901)."""
+    return "#" + "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = parse_json(text)
+    except ValueError as error:
+        raise Problem(400, f"The body cannot be read as JSON: {error}.") from None
+    if not isinstance(value, dict):
+        detail = 'The body must be a JSON object, like {"name": "value"}.'
+        raise Problem(422, detail, errors=[{"pointer": "#", "detail": detail}])
+    return value
+
+
+def _first_of_each_field(faults: Iterable[Fault]) -> list[FieldError]:
+    sentences: dict[str, str] = {}
+    for path, sentence in faults:
+        sentences.setdefault(pointer(path), sentence)
+        if len(sentences) == MAX_ERRORS:
+            break
+    return [{"pointer": where, "detail": sentence} for where, sentence in sentences.items()]

@@ -1,0 +1,6 @@
+"""What one post may hold, besides its function's `max_body`."""
+
+MAX_FIELDS = 1000
+MAX_DEPTH = 32
+MAX_INDEX = 999
+MAX_ERRORS = 100

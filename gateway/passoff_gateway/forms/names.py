@@ -1,0 +1,63 @@
+"""Arranges a form's flat names, such as `items[0][sku]` or `address.city`, as a tree."""
+
+import re
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+
+from passoff_gateway.forms.limits import MAX_DEPTH, MAX_INDEX
+from passoff_gateway.problems import Problem
+
+_NESTED = re.compile(r"[^.\[\]]++(?:\[[^\[\]]*+\]|\.[^.\[\]]++)++")
+_SEGMENT = re.compile(r"\[([^\]]*)\]|([^.\[\]]+)")
+_LINE_END = re.compile(r"\r\n?")
+
+
+@dataclass(slots=True)
+class Sent:
+    """All that was sent under one name."""
+
+    values: list[str] = field(default_factory=list)
+    children: dict[str, "Sent"] = field(default_factory=dict)
+    listed: bool = False
+    """The name ended in `[]`."""
+
+    def child(self, name: str) -> "Sent":
+        return self.children.get(name) or Sent()
+
+    @property
+    def blank(self) -> bool:
+        return not any(map(tidy, self.values)) and all(child.blank for child in self.children.values())
+
+    @property
+    def numbered(self) -> bool:
+        return all(name.isascii() and name.isdigit() for name in self.children)
+
+    def rows(self) -> list["Sent"]:
+        """The numbered children in order, less the blank ones: a form offers more rows than people fill in."""
+        if any(float(index) > MAX_INDEX for index in self.children):
+            raise Problem(413, f"A list index may be at most {MAX_INDEX}.")
+        return [row for index in sorted(self.children, key=float) if not (row := self.children[index]).blank]
+
+
+def tidy(text: str) -> str:
+    """Text less what editors and browsers add to it: a byte order mark, outer spaces, and carriage returns."""
+    text = text.lstrip("\ufeff").strip()
+    return _LINE_END.sub("\n", text) if "\r" in text else text
+
+
+def arrange(pairs: Iterable[tuple[str, str]], literal: Container[str]) -> Sent:
+    """Names in `literal` are taken whole, for a field whose alias holds a dot or a bracket."""
+    root = Sent()
+    for name, value in pairs:
+        segments, listed = [name], False
+        if name not in literal and _NESTED.fullmatch(name):
+            listed = name.endswith("[]")
+            if len(_SEGMENT.split(name, MAX_DEPTH)[-1]) > 0:
+                raise Problem(413, f"A field's name may be nested at most {MAX_DEPTH} levels deep.")
+            segments = [bracketed or bare for bracketed, bare in _SEGMENT.findall(name.removesuffix("[]"))]
+        node = root
+        for segment in segments:
+            node = node.children.setdefault(segment, Sent())
+        node.values.append(value)
+        node.listed |= listed
+    return root

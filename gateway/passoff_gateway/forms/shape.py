@@ -1,0 +1,137 @@
+"""A field's JSON Schema, reduced to what reading and drawing a form need to know."""
+
+import re
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from passoff_gateway.forms.check import Checker
+
+Schema = dict[str, Any]
+Kind = Literal["string", "integer", "number", "decimal", "boolean", "choice", "list", "tuple", "object", "union", "any"]
+
+_KINDS: dict[str, Kind] = {
+    "string": "string",
+    "integer": "integer",
+    "number": "number",
+    "boolean": "boolean",
+    "array": "list",
+    "object": "object",
+}
+_SECRET_NAME = re.compile(r"(?:^|[_\-.])(?:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
+
+
+class Shape:
+    """The shapes inside this one are made on first use, because a model may hold itself."""
+
+    def __init__(self, schema: Schema | bool, defs: Schema, name: str = "", required: bool = True) -> None:
+        own = schema if isinstance(schema, dict) else {}
+        self.name = name
+        self.required = required
+        self.title: str | None = own.get("title")  # A referenced model's title is its class name, which is no label.
+        self.nullable = False
+        self.ref: str | None = None
+        self._defs = defs
+        self.schema = self._unwrap(own)
+        self.kind = self._kind()
+        self.secret = (
+            self.schema.get("format") == "password"
+            or self.schema.get("writeOnly") is True
+            or (self.kind == "string" and _SECRET_NAME.search(name) is not None)
+        )
+
+    def _unwrap(self, schema: Schema) -> Schema:
+        """Follow references, and take `None` out of unions."""
+        schema = dict(schema)
+        while True:
+            if "$ref" in schema:
+                self.ref = schema.pop("$ref")
+                schema = {**self._defs.get(self.ref.removeprefix("#/$defs/"), {}), **schema}
+                continue
+            members = schema.pop("anyOf", None) or schema.pop("oneOf", [])
+            others = [member for member in members if member.get("type") != "null"]
+            self.nullable |= len(others) < len(members) or None in schema.get("enum", ())
+            if len(others) != 1:
+                return {**schema, "anyOf": others} if others else schema
+            schema = {**others[0], **schema}
+
+    def _kind(self) -> Kind:
+        if members := self.schema.get("anyOf"):
+            is_decimal = [member.get("type") for member in members] == ["number", "string"]
+            return "decimal" if is_decimal else "union"
+        if ("enum" in self.schema or "const" in self.schema) and self.schema.get("type") != "boolean":
+            return "choice"
+        if "prefixItems" in self.schema:
+            return "tuple"
+        return _KINDS.get(str(self.schema.get("type")), "any")
+
+    @cached_property
+    def fields(self) -> dict[str, "Shape"]:
+        """An object's declared fields, or a tuple's places."""
+        if self.kind == "tuple":
+            places = enumerate(self.schema["prefixItems"])
+            needed = self.schema.get("minItems", 0)
+            return {str(n): Shape(place, self._defs, str(n), n < needed) for n, place in places}
+        required = self.schema.get("required", ())
+        declared = self.schema.get("properties", {})
+        return {name: Shape(schema, self._defs, name, name in required) for name, schema in declared.items()}
+
+    @cached_property
+    def extra(self) -> "Shape | None":
+        """The shape of an object's undeclared fields, or None when they are ignored.
+
+        Forbidden ones are read too, so that the check can name them.
+        """
+        schema = self.schema.get("additionalProperties")
+        if schema is None and "properties" not in self.schema:
+            schema = next(iter(self.schema.get("patternProperties", {}).values()), True)
+        return None if schema is None else Shape(schema, self._defs, required=False)
+
+    @cached_property
+    def item(self) -> "Shape":
+        return Shape(self.schema.get("items", True), self._defs)
+
+    @cached_property
+    def members(self) -> list["Shape"]:
+        return [Shape(member, self._defs, self.name) for member in self.schema.get("anyOf", ())]
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """A choice's values, by the text that stands for each in a form."""
+        values = self.schema["enum"] if "enum" in self.schema else [self.schema["const"]]
+        return {as_text(value): value for value in values if value is not None}
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker({**self.schema, "$defs": self._defs})
+
+    @cached_property
+    def skippable(self) -> bool:
+        """Whether a group left blank means "none", rather than a group of unticked boxes and defaults."""
+        if self.nullable:
+            return True
+        return not self.required and (not self.fields or any(field.required for field in self.fields.values()))
+
+    @cached_property
+    def holds_secret(self) -> bool:
+        seen: set[str] = set()
+        todo = [self]
+        while todo:
+            shape = todo.pop()
+            if shape.secret:
+                return True
+            if shape.ref in seen:
+                continue
+            if shape.ref:
+                seen.add(shape.ref)
+            todo += [*shape.fields.values(), *shape.members]
+            if shape.kind == "list":
+                todo.append(shape.item)
+            if shape.kind == "object" and shape.extra:
+                todo.append(shape.extra)
+        return False
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()

@@ -1,0 +1,24 @@
+"""A refusal, in words that are safe to show to anyone."""
+
+from collections.abc import Mapping, Sequence
+
+from passoff.checkup import FieldError
+from passoff.store import Refused, StoreAway
+
+
+class Problem(Exception):
+    def __init__(
+        self, status: int, detail: str, *, errors: Sequence[FieldError] = (), headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+        self.errors = errors
+        self.headers = headers or {}
+
+
+def unavailable(cause: StoreAway | Refused) -> Problem:
+    if isinstance(cause, Refused):
+        detail = "The service has too much work to take more just now. Try again in a little while."
+        return Problem(503, detail, headers={"retry-after": "30"})
+    return Problem(503, "The service cannot reach its job store. Try again in a moment.", headers={"retry-after": "2"})

@@ -1,0 +1,50 @@
+"""Runs the gateway on uvicorn."""
+
+import math
+import signal
+import socket
+
+import uvicorn
+
+from passoff import logs
+from passoff.settings import Settings
+from passoff.store import Store
+from passoff_gateway.app import create_app
+from passoff_gateway.gateway import Gateway
+from passoff_gateway.token import load_token
+
+
+class DrainingServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, gateway: Gateway) -> None:
+        super().__init__(config)
+        self.gateway = gateway
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.gateway.waits.end_all()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    """Serve until SIGTERM or SIGINT, answer the requests in flight, and return."""
+    logs.configure(settings)
+    gateway = Gateway(Store(settings), load_token(settings))
+    config = uvicorn.Config(
+        create_app(gateway),
+        host=host,
+        port=port,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        log_level="warning",
+        access_log=False,  # A path holds a job's id, which is the key to that job.
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than a proxy keeps an idle connection, so that the proxy closes first.
+        timeout_graceful_shutdown=math.ceil(settings.grace),
+    )
+    server = DrainingServer(config, gateway)
+    # uvicorn raises the signal again once it has drained, and the default handlers would turn that into a failure.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    server.run()
