@@ -1,0 +1,8 @@
+"""What a handler imports."""
+
+from passoff.context import AsyncContext, Context
+from passoff.definition import function
+from passoff.errors import Fail, RetryAfter
+from passoff.running import Current, current
+
+__all__ = ["AsyncContext", "Context", "Current", "Fail", "RetryAfter", "current", "function"]

@@ -19,14 +19,14 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="PASSOFF_", env_ignore_empty=True, frozen=True)
 
     redis_url: Annotated[str, AfterValidator(check_url)] = Field(
-        "redis://127.0.0.1:6379",
+        default="redis://127.0.0.1:6379",
         repr=False,
         description="a URL such as redis://:password@host:6379/0, rediss://host:6380 or unix:///path/redis.sock",
     )
-    data: Path = Field(Path(".passoff"), description="a folder")
-    token: SecretStr | None = Field(None, description="a secret")
-    lease: float = Field(10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
-    grace: float = Field(25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
+    data: Path = Field(default=Path(".passoff"), description="a folder")
+    token: SecretStr | None = Field(default=None, description="a secret")
+    lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
+    grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
 
 
 def load_settings() -> Settings:

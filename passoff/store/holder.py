@@ -1,5 +1,6 @@
 """A holder: one process that runs jobs, as Redis knows it."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from passoff.spec import FunctionSpec
-from passoff.store.connection import Connection, as_bytes
+from passoff.store.connection import as_bytes
 from passoff.store.records import read_form
+from passoff.store.store import Store
 
 
 @dataclass(slots=True)
@@ -63,39 +65,45 @@ class Claim:
 class Holder:
     def __init__(
         self,
-        connection: Connection,
+        store: Store,
         name: str,
         specs: Sequence[FunctionSpec],
         queues: Sequence[str] = (),
         ignore: Sequence[str] = (),
     ) -> None:
-        self._connection = connection
+        self._connection = store.connection
+        self._catalog = store.catalog
+        self._specs = specs
+        self.registered = asyncio.Event()
         self.name = name
         self._functions = {spec.name: {"isolate": spec.isolate} for spec in specs}
         self._filter = {"queues": list(queues), "ignore": list(ignore)}
-        self._serving = True
         self._claims = 0
         self._since: str | None = None
 
     def listen(self, hear: Callable[[list[str] | None], None]) -> None:
         self._connection.listen("passoff:wake", hear)
 
-    async def claim(self, room: int, processes: int) -> Claim:
+    async def claim(self, room: int, processes: int, *, serving: bool = True) -> Claim:
         """Takes up to `room` jobs, of which up to `processes` may need a process of their own."""
         self._claims += 1
         reply = await self._connection.call(
             "claim",
             holder=self.name,
             number=self._claims,
-            room=room if self._serving else 0,
+            room=room if serving else 0,
             processes=processes,
-            serving=self._serving,
+            serving=serving,
             functions=self._functions,
             filter=self._filter,
         )
         if not reply:
             return Claim([], [], lapsed=True, wait=0.05)
         lapsed, self._since = self._since != reply["since"], reply["since"]
+        if lapsed and self.registered.is_set():
+            # Redis may have come back empty.
+            await self._catalog.publish(self._specs, replace=False)
+        self.registered.set()
         due = reply.get("next_due")
         return Claim(
             [Parcel.read(parcel) for parcel in reply["parcels"]],
@@ -103,10 +111,6 @@ class Holder:
             lapsed,
             wait=0 if reply["more"] else None if due is None else due / 1000,
         )
-
-    async def stop_serving(self) -> None:
-        self._serving = False
-        await self._connection.call("stop_serving", holder=self.name)
 
     async def release(self, parcel: Parcel) -> None:
         """Says that a revoked attempt's code has stopped, so that the job's next attempt may start."""

@@ -78,7 +78,9 @@ class LeasingWorker(rq.Worker):
 class RunningJob(Job):
     """What `rq.get_current_job()` returns in a handler. Its writes go through the attempt, behind the lease."""
 
-    def __init__(self, parcel: Parcel, client: Redis, meta: dict[str, Any], save: Callable[[], None]) -> None:
+    def __init__(
+        self, parcel: Parcel, client: Redis, meta: dict[str, Any], save: Callable[[dict[str, Any]], None]
+    ) -> None:
         super().__init__(parcel.id, connection=client)
         self.serializer = JSONSerializer
         self.origin, self.description, self.worker_name = parcel.origin, parcel.function, parcel.worker
@@ -90,10 +92,10 @@ class RunningJob(Job):
         self._save = save
 
     def save_meta(self) -> None:
-        self._save()
+        self._save(self.meta)
 
     def save(self, pipeline: Any = None, include_meta: bool = True, include_result: bool = True) -> None:
-        self._save()
+        self._save(self.meta)
 
     def get_meta(self, refresh: bool = True) -> dict[str, Any]:
         return self.meta

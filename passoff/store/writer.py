@@ -38,8 +38,8 @@ class Writer:
         guard = {"id": parcel.id, "origin": parcel.origin, "execution": parcel.execution, "number": self._writes}
         self._link.send(pack(op | guard), reply)
 
-    def record(self, steps: dict[str, bytes] | None = None) -> Op:
-        return {"op": "record", "steps": steps}
+    def record(self) -> Op:
+        return {"op": "record"}
 
     def finish(self, result_json: bytes) -> Op:
         return {"op": "finish", "result": success_record(result_json, **self._execution())}
@@ -49,8 +49,8 @@ class Writer:
         result = failure_record(traceback, **self._execution())
         return {"op": "fail", "result": result, "problem": to_json(problem), "culprit": culprit}
 
-    def pause(self, seconds: float, why: str, note: str, steps: dict[str, bytes] | None = None) -> Op:
-        return {"op": "pause", "wait": millis(seconds), "why": why, "note": note, "steps": steps}
+    def pause(self, seconds: float, why: str, note: str) -> Op:
+        return {"op": "pause", "wait": millis(seconds), "why": why, "note": note}
 
     def hand_back(self, why: str | None, note: str | None) -> Op:
         return {"op": "hand_back", "why": why, "note": note}

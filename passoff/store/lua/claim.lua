@@ -99,6 +99,7 @@ function ops.claim(op)
   local holder = as_map(call('HGETALL', key.holder .. op.holder))
   if not holder.since then return false end
   if op.serving and not holder.serves then begin_serving(op) end
+  if not op.serving then stop_serving(op.holder) end
   promote()
 
   local execution, last, jobs, more = op.holder .. '-' .. op.number, tonumber(holder.claim) or 0, {}, false

@@ -17,7 +17,7 @@ local key = {
 
   -- The installation.
   format = 'passoff:format',        --            string  for good   the version of this layout
-  clock = 'passoff:clock',          --            hash    for good   ticket, swept, calm_until
+  clock = 'passoff:clock',          --            hash    for good   ticket; heard and back, to notice an outage
   catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
 
   -- Jobs.

@@ -68,13 +68,13 @@ local function timed_out(job, result)
   schedule(job, now + 1000, 'retry')
 end
 
--- After a time in which nobody reached Redis, everyone gets one lease's time to come back before being judged.
-local function is_calm(lease)
-  local clock = call('HMGET', key.clock, 'swept', 'calm_until')
-  local calm_until = tonumber(clock[2]) or 0
-  if clock[1] and now - clock[1] > math.max(lease / 3, 900) then calm_until = now + lease end
-  call('HSET', key.clock, 'swept', now, 'calm_until', calm_until)
-  return now < calm_until
+-- How long Redis has been within reach. A gap in the heartbeats and sweeps of everyone means that it was away.
+local function time_since_outage(lease)
+  local clock = call('HMGET', key.clock, 'heard', 'back')
+  local back = tonumber(clock[2]) or 0
+  if clock[1] and now - clock[1] > math.max(lease / 3, 700) then back = now end
+  call('HSET', key.clock, 'heard', now, 'back', back)
+  return now - back
 end
 
 -- Returns for how long the holder has kept an attempt that was taken from it.
@@ -83,10 +83,11 @@ function ops.renew(op)
   call('ZADD', key.leases, now + op.lease, op.holder)
   call('HSET', key.holder .. op.holder, 'worker', op.worker, 'beat', now, 'lease', op.lease)
   call('HSETNX', key.holder .. op.holder, 'since', now)
-  local returning = is_calm(op.lease) and now < call('HGET', key.clock, 'calm_until') - op.lease + 1000
-  for _, id in ipairs(returning and {} or ripe(key.held .. op.holder)) do
+  -- Work that was done while Redis was away gets a moment to be recorded.
+  for _, id in ipairs(time_since_outage(op.lease) > 1000 and ripe(key.held .. op.holder) or {}) do
     local job = load(id)
-    if job and job.holder == op.holder then timed_out(job, op.timeout_result) else call('ZREM', key.held .. op.holder, id) end
+    call('ZREM', key.held .. op.holder, id)
+    if job and job.holder == op.holder then timed_out(job, op.timeout_result) end
   end
   local oldest = call('ZRANGE', key.revoked .. op.holder, 0, 0, 'WITHSCORES')[2]
   return oldest and now - oldest or 0
@@ -94,10 +95,6 @@ end
 
 function ops.bury(op)
   bury(op.holder, op.cause)
-end
-
-function ops.stop_serving(op)
-  stop_serving(op.holder)
 end
 
 function ops.release(op)

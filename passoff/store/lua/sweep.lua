@@ -11,7 +11,8 @@ local function forget_expired()
 end
 
 function ops.sweep(op)
-  if not is_calm(op.lease) then
+  -- After an outage, every worker gets one lease's time to come back.
+  if time_since_outage(op.lease) > op.lease then
     for _, holder in ipairs(ripe(key.leases)) do bury(holder, op.cause) end
   end
   promote()

@@ -1,0 +1,77 @@
+"""The `ctx` that a handler gets. The logic is in `replay/`, written once for both kinds of handler."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+from passoff.replay.manner import drive
+
+if TYPE_CHECKING:
+    from passoff.replay.attempt import Attempt
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Context:
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt = attempt
+
+    @property
+    def job_id(self) -> str:
+        return self._attempt.parcel.id
+
+    @property
+    def attempt(self) -> int:
+        """How many times the handler has been started for this job, from 1."""
+        return self._attempt.parcel.attempt
+
+    @property
+    def queued_at(self) -> datetime:
+        return datetime.fromtimestamp(self._attempt.parcel.queued_at, UTC)
+
+    @property
+    def log(self) -> logging.Logger:
+        """A logger whose lines are kept with the job."""
+        return self._attempt.journal.log.logger
+
+    def progress(self, current: int | None = None, total: int | None = None, message: str | None = None) -> None:
+        """Sets progress by hand. Cheap in a tight loop, and the last value always lands."""
+        self._attempt.journal.set_progress(current, total, message)
+
+    def publish(self, **values: object) -> None:
+        """Adds early results to the checkup's `data`."""
+        self._attempt.journal.publish(values)
+
+
+class Context(_Context):
+    """For `def` handlers."""
+
+    @overload
+    def step(self, name: str, fn: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    def step(self, name: str, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Runs `fn` and records its result. A later attempt gets that result without running `fn`."""
+        return drive(self._attempt.steps.run(name, fn, args, kwargs))
+
+    def sleep(self, name: str, seconds: float) -> None:
+        """Waits without holding a worker. The handler then runs again from the top."""
+        self._attempt.steps.sleep(name, seconds)
+
+
+class AsyncContext(_Context):
+    """For `async def` handlers."""
+
+    @overload
+    async def step(self, name: str, fn: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    async def step(self, name: str, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Runs `fn` and records its result. A plain function runs on a thread, so it may block."""
+        return await self._attempt.steps.run(name, fn, args, kwargs)
+
+    async def sleep(self, name: str, seconds: float) -> None:
+        """Waits without holding a worker. The handler then runs again from the top."""
+        self._attempt.steps.sleep(name, seconds)

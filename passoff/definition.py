@@ -1,0 +1,77 @@
+"""The `@function` decorator."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
+
+from pydantic import TypeAdapter, ValidationError
+
+from passoff.spec import FunctionSpec
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Options(TypedDict, total=False):
+    public: bool
+    steps: int | None
+    retries: int
+    timeout: float
+    queue: str
+    priority: int
+    isolate: bool
+    keep: float
+    max_body: int
+
+
+class Definition:
+    """A handler and its options."""
+
+    def __init__(self, handler: Callable[..., Any], options: Options) -> None:
+        self.handler = handler
+        self.is_async = inspect.iscoroutinefunction(handler)
+        self.folder = ""
+        name = handler.__name__
+        self._parameters = list(inspect.signature(handler).parameters)
+        if len(self._parameters) not in (1, 2):
+            raise TypeError(f"{name} must take (form, ctx), or the form alone.")
+        self.takes_context = len(self._parameters) == 2
+        if unknown := options.keys() - Options.__annotations__.keys():
+            known = ", ".join(Options.__annotations__)
+            raise TypeError(f"@function has no option {', '.join(sorted(unknown))}. It takes {known}.")
+        described = {"name": name, "queue": name, "description": inspect.getdoc(handler) or "", "form_schema": {}}
+        try:
+            self._spec = FunctionSpec.model_validate(described | options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{name}: {problem['loc'][0]}={problem['input']!r}: {problem['msg']}") from None
+
+    @cached_property
+    def form(self) -> TypeAdapter[Any]:
+        """Read late, since the model may be defined below the handler."""
+        return TypeAdapter(get_type_hints(self.handler, include_extras=True).get(self._parameters[0], dict))
+
+    @cached_property
+    def spec(self) -> FunctionSpec:
+        schema = self.form.json_schema()
+        if schema.get("type") != "object" and "$ref" not in schema:
+            raise TypeError(f"The form of {self._spec.name} must be a pydantic model, or dict.")
+        return self._spec.model_copy(update={"form_schema": schema, "folder": self.folder})
+
+
+@overload
+def function(handler: Handler, /) -> Handler: ...
+@overload
+def function(**options: Unpack[Options]) -> Callable[[Handler], Handler]: ...
+def function(handler: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Makes a handler available at `/f/NAME`. It stays an ordinary Python function."""
+
+    def register(handler: Handler) -> Handler:
+        vars(handler)["__passoff__"] = Definition(handler, options)
+        return handler
+
+    return register if handler is None else register(handler)
+
+
+def definition_of(value: object) -> Definition | None:
+    return vars(value).get("__passoff__") if inspect.isfunction(value) else None

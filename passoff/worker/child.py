@@ -1,0 +1,82 @@
+"""The process that imports the handlers and runs the jobs."""
+
+import asyncio
+import gc
+import logging
+import signal
+from pathlib import Path
+
+import uvloop
+
+from passoff import logs
+from passoff.definition import Definition
+from passoff.settings import Settings, load_settings
+from passoff.store import Store
+from passoff.store.holder import Holder
+from passoff.store.housekeeping import pulse
+from passoff.store.records import origin_of
+from passoff.worker.engine import Engine
+from passoff.worker.loader import BrokenHandler, function_folders, load_folder
+from passoff.worker.runs import Host
+from passoff.worker.tether import Tether, leave_now
+
+log = logging.getLogger("passoff.worker")
+
+
+def _load(root: Path, tether: Tether) -> dict[str, Definition]:
+    definitions: dict[str, Definition] = {}
+    for folder in function_folders(root):
+        if folder.name in tether.orders["skip"]:
+            continue
+        tether.tell(importing=folder.name)
+        try:
+            found = load_folder(folder)
+        except BrokenHandler as broken:
+            log.error("Could not import %s. %s", folder.name, broken)
+            continue
+        for definition in found:
+            first = definitions.setdefault(definition.spec.name, definition)
+            if first is not definition:
+                log.error("Both %s and %s define %s. Rename one.", first.folder, folder.name, first.spec.name)
+    tether.tell(importing=None)
+    return definitions
+
+
+async def _serve(settings: Settings, tether: Tether, root: Path, definitions: dict[str, Definition]) -> None:
+    orders, specs = tether.orders, [definition.spec for definition in definitions.values()]
+    tether.exit_when_cut()
+    async with Store(settings, patient=True, listening=False) as store:
+        await store.catalog.publish(specs)
+        holder = Holder(store, orders["holder"], specs, orders["queues"], orders["ignore"])
+        engine = Engine(
+            Host(store), holder, definitions, root, orders["concurrency"], lambda: tether.tell(leaving=True)
+        )
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, engine.drain)
+        watched = {origin_of(spec.queue, spec.priority) for spec in specs if spec.queue not in orders["ignore"]}
+        running = asyncio.create_task(engine.run())
+        await asyncio.wait([running, asyncio.create_task(holder.registered.wait())], return_when="FIRST_COMPLETED")
+        tether.tell(ready=sorted(orders["queues"] or watched))
+        log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
+        while not running.done():
+            tether.tell(busy=bool(engine.runs))
+            await asyncio.wait([running], timeout=pulse(settings.lease))
+        if error := running.exception():
+            log.critical("The worker's process failed", exc_info=error)
+        else:
+            tether.tell(drained=True)
+            await store.ping()
+        leave_now(1 if error else 0)
+
+
+def main() -> None:
+    tether, settings = Tether(), load_settings()
+    logs.configure(settings)
+    root = Path(tether.orders["root"])
+    definitions = _load(root, tether)
+    # What was imported lives for good, so the collector need not walk it again.
+    gc.freeze()
+    uvloop.run(_serve(settings, tether, root, definitions))
+
+
+if __name__ == "__main__":
+    main()

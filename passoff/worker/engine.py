@@ -1,0 +1,127 @@
+"""Claims jobs and keeps many attempts running at once."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from passoff.definition import Definition
+from passoff.store.holder import Claim, Holder, Parcel
+from passoff.worker.runs import Host, Run, SharedRun, SoloRun
+
+log = logging.getLogger("passoff.worker")
+
+MAX_PROCESSES = max(8, os.cpu_count() or 1)
+_LARGEST_CLAIM = 200
+_LOOK_AGAIN = 1.0
+
+
+class Engine:
+    def __init__(
+        self,
+        host: Host,
+        holder: Holder,
+        definitions: dict[str, Definition],
+        root: Path,
+        concurrency: int,
+        ask_for_relief: Callable[[], None],
+    ) -> None:
+        self._host = host
+        self._holder = holder
+        self._definitions = definitions
+        self._root = root
+        self._concurrency = concurrency
+        self._ask_for_relief = ask_for_relief
+        self.runs: dict[tuple[str, str], Run] = {}
+        self._revoked: dict[Run, float] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._processes = 0
+        self._draining = False
+        self._wake = asyncio.Event()
+        self._failure: BaseException | None = None
+
+    async def run(self) -> None:
+        """Returns when drained."""
+        self._holder.listen(self._hear)
+        while not self._draining or self._has_live_runs():
+            if self._failure:
+                raise self._failure
+            self._wake.clear()
+            room = min(self._concurrency - len(self.runs), _LARGEST_CLAIM)
+            claim = await self._holder.claim(room, MAX_PROCESSES - self._processes, serving=not self._draining)
+            self._accept(claim)
+            self._notice_stuck()
+            has_room = len(self.runs) < self._concurrency and not self._draining
+            wait = _LOOK_AGAIN if claim.wait is None or not has_room else min(claim.wait, _LOOK_AGAIN)
+            if wait > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await self._wake.wait()
+
+    def drain(self) -> None:
+        """Takes no more jobs, and hands each one back at its next step boundary."""
+        if not self._draining:
+            self._draining = True
+            self._ask_for_relief()
+            for run in self.runs.values():
+                run.drain()
+            self._wake.set()
+
+    def _hear(self, words: list[str] | None) -> None:
+        if words is None or "revoked" in words or (len(self.runs) < self._concurrency and not self._draining):
+            self._wake.set()
+
+    def _accept(self, claim: Claim) -> None:
+        for name in list(self.runs) if claim.lapsed else claim.revoked:
+            if (run := self.runs.get(name)) and run not in self._revoked:
+                self._revoked[run] = time.monotonic()
+                run.revoke()
+        for parcel in claim.parcels:
+            run = self.runs[parcel.id, parcel.execution] = self._run_for(parcel)
+            self._processes += isinstance(run, SoloRun)
+            if self._draining:
+                run.drain()
+            task = asyncio.create_task(self._watch(run))
+            self._tasks.add(task)
+            task.add_done_callback(self._watched)
+
+    def _run_for(self, parcel: Parcel) -> Run:
+        definition = self._definitions[parcel.function]
+        if parcel.alone or definition.spec.isolate:
+            return SoloRun(self._host, self._root / definition.folder, parcel)
+        return SharedRun(self._host, definition, parcel)
+
+    async def _watch(self, run: Run) -> None:
+        if not await run.wait():
+            await self._holder.release(run.parcel)
+        if len(self.runs) >= self._concurrency or self._draining or isinstance(run, SoloRun):
+            self._wake.set()
+        del self.runs[run.parcel.id, run.parcel.execution]
+        self._revoked.pop(run, None)
+        self._processes -= isinstance(run, SoloRun)
+
+    def _watched(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            # The job is held but not running. Ending the process is what hands it on.
+            self._failure = error
+            self._wake.set()
+
+    def _stuck(self) -> list[Run]:
+        long_ago = time.monotonic() - self._host.store.settings.lease
+        return [run for run, since in self._revoked.items() if since < long_ago]
+
+    def _notice_stuck(self) -> None:
+        if not self._draining and (stuck := self._stuck()):
+            log.warning("%s is over, but its code runs on. Replacing the process.", stuck[0].parcel.id)
+            self.drain()
+
+    def _has_live_runs(self) -> bool:
+        live = [run for run in self.runs.values() if run not in self._revoked]
+        if any(isinstance(run, SharedRun) and run.blocks_the_loop() for run in self._stuck()):
+            # The other `async def` handlers will never reach a step boundary.
+            live = [run for run in live if not (isinstance(run, SharedRun) and run.is_async)]
+        return bool(live)

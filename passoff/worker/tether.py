@@ -1,0 +1,91 @@
+"""The line between a process and its child: JSON messages over a socket, whose closing ends the child."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from passoff.lifeline import die_with_parent
+
+
+class Child:
+    """The parent's end."""
+
+    def __init__(
+        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.process = process
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def start(cls, module: str, orders: dict[str, Any], *, own_group: bool = False) -> "Child":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P: a file in the working folder must not stand in for a library.
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", module, str(theirs.fileno())),
+                pass_fds=[theirs.fileno()],
+                stdin=asyncio.subprocess.DEVNULL,
+                start_new_session=own_group,
+            )
+        reader, writer = await asyncio.open_connection(sock=ours, limit=2**24)
+        writer.write(json.dumps(orders).encode() + b"\n")
+        return cls(process, reader, writer)
+
+    async def messages(self) -> AsyncIterator[dict[str, Any]]:
+        with suppress(ConnectionError):
+            while (line := await self._reader.readline()).endswith(b"\n"):
+                yield json.loads(line)
+
+    def signal(self, signum: int) -> None:
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, signum)
+
+    async def wait(self) -> int:
+        code = await self.process.wait()
+        self._writer.close()
+        return code
+
+
+def death_of(code: int) -> str:
+    """Says how a process ended, after "The process running this job"."""
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL), most likely for using too much memory"
+    if code < 0:
+        return f"crashed ({signal.Signals(-code).name if -code in signal.valid_signals() else -code})"
+    return f"exited with code {code}"
+
+
+class Tether:
+    """The child's end."""
+
+    def __init__(self) -> None:
+        die_with_parent()
+        # Ctrl-C reaches the whole group. The parent decides what it means.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        self._socket = socket.socket(fileno=int(sys.argv[1]))
+        self._socket.set_inheritable(False)
+        with self._socket.makefile("rb") as lines:
+            self.orders: dict[str, Any] = json.loads(lines.readline())
+
+    def tell(self, **message: Any) -> None:
+        # A frozen parent reads nothing, and must not hold the child up.
+        with suppress(OSError):
+            self._socket.send(json.dumps(message).encode() + b"\n", socket.MSG_DONTWAIT)
+
+    def exit_when_cut(self) -> None:
+        asyncio.get_running_loop().add_reader(self._socket.fileno(), leave_now, 1)
+
+
+def leave_now(code: int) -> NoReturn:
+    """Exits without waiting for threads, which may be stuck."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)
