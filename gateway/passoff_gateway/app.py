@@ -15,7 +15,8 @@ from passoff.store import Store, StoreAway
 from passoff.store.housekeeping import keep_house
 from passoff_gateway import errors
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.routes import functions, jobs, probes
+from passoff_gateway.pages import assets
+from passoff_gateway.routes import functions, jobs, probes, site
 
 log = logging.getLogger("passoff.gateway")
 
@@ -24,7 +25,10 @@ Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 # Routes are tried in order, so the busiest come first.
 ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/checkup/{id}", ["GET"], jobs.checkup),
-    ("/f/{name}", ["GET", "POST"], functions.form),
+    ("/f/{name}", ["GET", "POST"], functions.function),
+    ("/jobs/{id}", ["GET"], jobs.progress),
+    ("/", ["GET"], site.index),
+    (assets.PREFIX + "/{name}", ["GET"], site.asset),
     ("/healthz", ["GET"], probes.health),
     ("/readyz", ["GET"], probes.readiness),
 ]

@@ -7,8 +7,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from passoff.store import Refused, StoreAway
+from passoff_gateway.pages.views import problem_page
 from passoff_gateway.problems import Problem, unavailable
-from passoff_gateway.replies import json_reply
+from passoff_gateway.replies import json_reply, wants_page
 
 # The last one stands for any bug. Starlette raises that again after the reply, so it reaches the log.
 HANDLED = (Problem, StoreAway, Refused, HTTPException, ClientDisconnect, Exception)
@@ -16,6 +17,8 @@ HANDLED = (Problem, StoreAway, Refused, HTTPException, ClientDisconnect, Excepti
 
 async def explain(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
+    if wants_page(request):
+        return problem_page(problem, reload=problem.status == 503 and request.method == "GET")
     body: dict[str, object] = {
         "type": "about:blank",
         "title": HTTPStatus(problem.status).phrase,

@@ -6,7 +6,7 @@ from encodings import normalize_encoding
 from encodings.aliases import aliases
 from urllib.parse import parse_qsl
 
-from multipart import (
+from multipart import (  # type: ignore[import-untyped]
     MultipartError,
     MultipartSegment,
     ParserLimitReached,

@@ -1,5 +1,6 @@
-"""Posting to a function."""
+"""A function's form, and posting to it."""
 
+import asyncio
 import re
 from contextlib import aclosing, suppress
 
@@ -7,9 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.checkup import ENDS, Checkup
-from passoff.store import Post, StoreAway
+from passoff.store import Post, Refused, StoreAway
 from passoff_gateway.forms.body import read_body
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.pages.views import form_page, refused_form_page
+from passoff_gateway.problems import Problem, unavailable
 from passoff_gateway.replies import PRIVATE, json_reply, wants_page
 
 MAX_WAIT = 300
@@ -17,10 +20,23 @@ MAX_WAIT = 300
 _PREFER_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+)', re.IGNORECASE)
 
 
-async def form(gateway: Gateway, request: Request) -> Response:
+async def function(gateway: Gateway, request: Request) -> Response:
     spec = await gateway.function(request)
+    form = gateway.form(spec)
+    if request.method != "POST":
+        return form_page(spec, form.shape)
     body = await read_body(request, spec.max_body)
-    checkup = await gateway.store.jobs.post(Post(spec, await gateway.form(spec).read(body)))
+    try:
+        checkup = await gateway.store.jobs.post(Post(spec, await form.read(body)))
+    except (Problem, Refused, StoreAway) as error:
+        problem = error if isinstance(error, Problem) else unavailable(error)
+        if wants_page(request) and isinstance(body.content, list) and problem.status in (422, 503):
+            return await asyncio.to_thread(refused_form_page, spec, form.shape, body.content, problem)
+        raise
+    return await _accepted(gateway, request, checkup)
+
+
+async def _accepted(gateway: Gateway, request: Request, checkup: Checkup) -> Response:
     if wants_page(request):
         return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{checkup['id']}"})
     location = f"/checkup/{checkup['id']}"

@@ -1,0 +1,45 @@
+"""Fills a template, and sends it with the headers that every page needs."""
+
+from collections.abc import Mapping
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.responses import HTMLResponse
+
+from passoff_gateway.forms.shape import as_text
+from passoff_gateway.pages import words
+from passoff_gateway.pages.assets import asset_url
+from passoff_gateway.replies import PRIVATE
+
+_HEADERS = {
+    **PRIVATE,
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # Not "no-referrer": that would also blank the Origin header of our own forms' posts.
+    "referrer-policy": "same-origin",
+}
+
+_environment = Environment(
+    loader=PackageLoader("passoff_gateway.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals["asset_url"] = asset_url
+_environment.filters |= {
+    "as_text": as_text,
+    "label": words.label,
+    "paragraphs": words.paragraphs,
+    "time_left": words.time_left,
+}
+# Compiled now, so that no request waits for the disk.
+_TEMPLATES = {name: _environment.get_template(name) for name in _environment.list_templates(["html"])}
+
+
+def page(
+    template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: object
+) -> HTMLResponse:
+    return HTMLResponse(_TEMPLATES[template].render(values), status, {**_HEADERS, **(headers or {})})

@@ -1,0 +1,43 @@
+"""The pages, each from plain data."""
+
+from starlette.responses import Response
+
+from passoff.checkup import ENDS, Checkup
+from passoff.spec import FunctionSpec
+from passoff_gateway.forms.body import Pairs
+from passoff_gateway.forms.names import arrange
+from passoff_gateway.forms.shape import Shape
+from passoff_gateway.pages.controls import Drawing
+from passoff_gateway.pages.render import page
+from passoff_gateway.pages.words import place
+from passoff_gateway.problems import Problem
+
+
+def index_page(specs: list[FunctionSpec]) -> Response:
+    return page("index.html", specs=specs)
+
+
+def form_page(spec: FunctionSpec, shape: Shape) -> Response:
+    return page("form.html", spec=spec, drawing=Drawing(shape), problem=None)
+
+
+def refused_form_page(spec: FunctionSpec, shape: Shape, pairs: Pairs, problem: Problem) -> Response:
+    drawing = Drawing(shape, arrange(pairs, shape.fields), problem.errors)
+    return page("form.html", problem.status, problem.headers, spec=spec, drawing=drawing, problem=problem)
+
+
+def progress_page(job: Checkup, public_form: Shape | None) -> Response:
+    errors = job["error"].get("errors", []) if job["error"] else []
+    result = job["result"] if isinstance(job["result"], dict) else {}
+    return page(
+        "progress.html",
+        job=job,
+        ended=job["status"] in ENDS,
+        early={key: value for key, value in job["data"].items() if key not in result or result[key] != value},
+        errors=[(place(error["pointer"], public_form), error["detail"]) for error in errors],
+        has_form=public_form is not None,
+    )
+
+
+def problem_page(problem: Problem, reload: bool) -> Response:
+    return page("problem.html", problem.status, problem.headers, problem=problem, reload=reload)
