@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
@@ -32,6 +33,32 @@ async def _awaited(awaitable: Awaitable[R]) -> R:
     return await awaitable
 
 
+class _Relay:
+    """Wakes threads one after another, each by the one before.
+
+    One reply from Redis can free hundreds. Woken together, they would spend longer contending for the GIL than working.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._line: deque[threading.Lock] = deque()
+
+    def wake(self, sleeper: "threading.Lock") -> None:
+        with self._lock:
+            self._line.append(sleeper)
+            if len(self._line) == 1:
+                sleeper.release()
+
+    def pass_on(self) -> None:
+        with self._lock:
+            self._line.popleft()
+            if self._line:
+                self._line[0].release()
+
+
+_relay = _Relay()
+
+
 class Blocking:
     """For a handler on its own thread."""
 
@@ -41,10 +68,11 @@ class Blocking:
 
         def reply(value: Any) -> None:
             box.append(value)
-            done.release()
+            _relay.wake(done)
 
         send(reply)
         done.acquire()
+        _relay.pass_on()
         return box[0]
 
     async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
