@@ -13,9 +13,17 @@ from cyclopts import App, Parameter, validators
 from passoff.settings import BadSetting, Settings, load_settings
 from passoff_infra.errors import CommandError
 
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("passoff")
+
+
 app = App(
     name="passoff",
     help="Run slow web forms as background jobs with live progress.",
+    version=_version,
     default_parameter=Parameter(negative=()),
 )
 

@@ -44,6 +44,10 @@ class Process:
             if output is not None:
                 os.close(output)
 
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
     def check(self) -> None:
         """Raise if the process has ended."""
         code = self._child.poll()

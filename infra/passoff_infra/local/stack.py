@@ -42,7 +42,7 @@ class LocalStack:
             ready_file = self._data / "worker.ready"
             ready_file.unlink(missing_ok=True)
 
-            redis, redis_url = start_redis(server, self._data / "redis", lock, cleanup)
+            self._redis, redis_url = start_redis(server, self._data / "redis", lock, cleanup)
             env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
             self._worker = Process(
                 "The worker",
@@ -58,7 +58,7 @@ class LocalStack:
                 patience=self._patience,
             )
             cleanup.callback(gateway.stop)
-            self._processes = [redis, self._worker, gateway]
+            self._processes = [self._redis, self._worker, gateway]
 
             gateway.wait_until(lambda: _is_ready(port))
             self._worker.wait_until(ready_file.exists)
@@ -68,6 +68,9 @@ class LocalStack:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if not self._redis.running:
+            # The worker would spend its whole grace period trying to hand its jobs back.
+            self._worker.send(signal.SIGKILL)
         self._cleanup.close()
 
     def reload(self) -> None:

@@ -1,0 +1,45 @@
+"""The Docker engine, and the base images that it can get."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.stack import ROOT
+
+# One xdist process runs them all, so that the images are built once. The first test pays for that.
+CONTAINERS = [pytest.mark.xdist_group("containers"), pytest.mark.timeout(600)]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def docker(*arguments):
+    return run("docker", *arguments)
+
+
+def succeeds(*command):
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True).returncode == 0
+
+
+def find_compose():
+    return next((c for c in (["docker", "compose"], ["docker-compose"]) if succeeds(*c, "version")), None)
+
+
+def base_images():
+    """The variables that choose the base images. With mmdebstrap at hand, no image registry is needed."""
+    if "PASSOFF_PYTHON_IMAGE" in os.environ or not shutil.which("mmdebstrap"):
+        return {}
+    script = ROOT / "infra/docker/offline-base.sh"
+    recipe = script.read_bytes() + (ROOT / "requirements.txt").read_bytes()
+    # Named by its recipe and left on the engine, so that the next run need not make it again.
+    image = f"passoff-test-base:{hashlib.sha256(recipe).hexdigest()[:12]}"
+    if not succeeds("docker", "image", "inspect", image):
+        run(script, image, env=os.environ | {"PYTHON": sys.executable})
+    return {"PASSOFF_PYTHON_IMAGE": image, "PASSOFF_REDIS_IMAGE": image}
