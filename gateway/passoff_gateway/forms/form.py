@@ -12,7 +12,7 @@ from passoff_gateway.forms.check import Checker, Fault, Path
 from passoff_gateway.forms.limits import MAX_ERRORS
 from passoff_gateway.forms.names import arrange
 from passoff_gateway.forms.reader import Reader
-from passoff_gateway.forms.shape import Schema, Shape
+from passoff_gateway.forms.shape import Schema, Shapes
 from passoff_gateway.forms.text import parse_json
 from passoff_gateway.problems import Problem
 
@@ -22,7 +22,7 @@ _SMALL_BODY = 4096
 
 class Form:
     def __init__(self, schema: Schema) -> None:
-        self.shape = Shape(schema, schema.get("$defs", {}))
+        self.shape = Shapes(schema).of(schema)
         self._checker = Checker(schema)
 
     async def read(self, body: Body) -> dict[str, Any]:

@@ -16,6 +16,7 @@ class Reader:
 
     def __init__(self) -> None:
         self.faults: list[Fault] = []
+        self._trials: dict[tuple[Shape, Path], tuple[Any, list[Fault]]] = {}
 
     def read(self, shape: Shape, sent: Sent, path: Path) -> Any:
         try:
@@ -86,15 +87,22 @@ class Reader:
         """The first member that fits. Plain text fits anything, so it is tried last."""
         misses: list[list[Fault]] = []
         for member in sorted(shape.members, key=lambda member: member.kind == "string"):
-            trial = Reader()
-            value = trial._needed(trial.read(member, sent, path), path)
-            faults = trial.faults or [((*path, *inner), sentence) for inner, sentence in member.checker.faults(value)]
+            value, faults = self._try(member, sent, path)
             if not faults:
                 return value
             misses.append(faults)
         tag = (*path, shape.schema.get("discriminator", {}).get("propertyName"))
         self.faults += min(misses, key=lambda faults: (any(where == tag for where, _ in faults), len(faults)))
         return None
+
+    def _try(self, member: Shape, sent: Sent, path: Path) -> tuple[Any, list[Fault]]:
+        # Remembered, or a union that holds itself would take twice as long for each level of nesting.
+        if (member, path) not in self._trials:
+            kept, self.faults = self.faults, []
+            value = self._needed(self.read(member, sent, path), path)
+            faults = self.faults or [((*path, *inner), sentence) for inner, sentence in member.checker.faults(value)]
+            self._trials[member, path], self.faults = (value, faults), kept
+        return self._trials[member, path]
 
     def _untyped(self, shape: Shape, sent: Sent, path: Path) -> Any:
         """With no type to go by, text stays exactly as it was sent: it may be a password."""

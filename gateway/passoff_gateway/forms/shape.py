@@ -22,17 +22,30 @@ _KINDS: dict[str, Kind] = {
 _SECRET_NAME = re.compile(r"(?:^|[_\-.])(?:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
 
 
+class Shapes:
+    """The shapes of one form, each made once. A model that holds itself is then a loop, which posts cannot grow."""
+
+    def __init__(self, root: Schema) -> None:
+        self.defs: Schema = root.get("$defs", {})
+        self._root = root  # Keeps alive the objects whose ids are the keys below.
+        self._made: dict[tuple[int, str, bool], Shape] = {}
+
+    def of(self, schema: Schema | bool, name: str = "", required: bool = True) -> "Shape":
+        key = (id(schema), name, required)
+        return self._made.get(key) or self._made.setdefault(key, Shape(schema, self, name, required))
+
+
 class Shape:
     """The shapes inside this one are made on first use, because a model may hold itself."""
 
-    def __init__(self, schema: Schema | bool, defs: Schema, name: str = "", required: bool = True) -> None:
+    def __init__(self, schema: Schema | bool, shapes: Shapes, name: str, required: bool) -> None:
         own = schema if isinstance(schema, dict) else {}
         self.name = name
         self.required = required
         self.title: str | None = own.get("title")  # A referenced model's title is its class name, which is no label.
         self.nullable = False
         self.ref: str | None = None
-        self._defs = defs
+        self._shapes = shapes
         self.schema = self._unwrap(own)
         self.kind = self._kind()
         self.secret = (
@@ -47,7 +60,7 @@ class Shape:
         while True:
             if "$ref" in schema:
                 self.ref = schema.pop("$ref")
-                schema = {**self._defs.get(self.ref.removeprefix("#/$defs/"), {}), **schema}
+                schema = {**self._shapes.defs.get(self.ref.removeprefix("#/$defs/"), {}), **schema}
                 continue
             members = schema.pop("anyOf", None) or schema.pop("oneOf", [])
             others = [member for member in members if member.get("type") != "null"]
@@ -72,10 +85,10 @@ class Shape:
         if self.kind == "tuple":
             places = enumerate(self.schema["prefixItems"])
             needed = self.schema.get("minItems", 0)
-            return {str(n): Shape(place, self._defs, str(n), n < needed) for n, place in places}
+            return {str(n): self._shapes.of(place, str(n), n < needed) for n, place in places}
         required = self.schema.get("required", ())
         declared = self.schema.get("properties", {})
-        return {name: Shape(schema, self._defs, name, name in required) for name, schema in declared.items()}
+        return {name: self._shapes.of(schema, name, name in required) for name, schema in declared.items()}
 
     @cached_property
     def extra(self) -> "Shape | None":
@@ -86,15 +99,15 @@ class Shape:
         schema = self.schema.get("additionalProperties")
         if schema is None and "properties" not in self.schema:
             schema = next(iter(self.schema.get("patternProperties", {}).values()), True)
-        return None if schema is None else Shape(schema, self._defs, required=False)
+        return None if schema is None else self._shapes.of(schema, required=False)
 
     @cached_property
     def item(self) -> "Shape":
-        return Shape(self.schema.get("items", True), self._defs)
+        return self._shapes.of(self.schema.get("items", True))
 
     @cached_property
     def members(self) -> list["Shape"]:
-        return [Shape(member, self._defs, self.name) for member in self.schema.get("anyOf", ())]
+        return [self._shapes.of(member, self.name) for member in self.schema.get("anyOf", ())]
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -104,7 +117,7 @@ class Shape:
 
     @cached_property
     def checker(self) -> Checker:
-        return Checker({**self.schema, "$defs": self._defs})
+        return Checker({**self.schema, "$defs": self._shapes.defs})
 
     @cached_property
     def skippable(self) -> bool:
@@ -115,16 +128,15 @@ class Shape:
 
     @cached_property
     def holds_secret(self) -> bool:
-        seen: set[str] = set()
+        seen: set[Shape] = set()
         todo = [self]
         while todo:
             shape = todo.pop()
             if shape.secret:
                 return True
-            if shape.ref in seen:
+            if shape in seen:
                 continue
-            if shape.ref:
-                seen.add(shape.ref)
+            seen.add(shape)
             todo += [*shape.fields.values(), *shape.members]
             if shape.kind == "list":
                 todo.append(shape.item)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from passoff.checkup import FieldError
 from passoff_gateway.forms.check import Path
 from passoff_gateway.forms.form import pointer
+from passoff_gateway.forms.limits import MAX_INDEX
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS
 from passoff_gateway.forms.shape import Shape, as_text
@@ -88,10 +89,11 @@ class Drawing:
     def _rows(self, control: Control, shape: Shape, sent: Sent, spot: Spot) -> None:
         rows = sent.rows() if sent.numbered else []
         needed = shape.schema.get("minItems", 0)
+        most = shape.schema.get("maxItems", MAX_INDEX + 1)
         count = max(len(rows) + 1, needed, 1 if spot.loose else _ROWS_OFFERED)
-        count = max(len(rows), min(count, int(shape.schema.get("maxItems", count))))
+        count = max(len(rows), min(count, most))
         control.widget = "rows"
-        control.attributes["data-max"] = shape.schema.get("maxItems")
+        control.attributes["data-max"] = most
         for n, row in enumerate(rows + [Sent()] * (count - len(rows))):
             child = self._control(shape.item, row, replace(spot, path=(*spot.path, n), loose=spot.loose or n >= needed))
             control.children.append(replace(child, label=f"Entry {n + 1}", help="", optional=False))

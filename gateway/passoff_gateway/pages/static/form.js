@@ -5,7 +5,7 @@ const rowsOf = (list) => list.querySelectorAll(":scope > fieldset");
 function offer() {
   for (const button of document.querySelectorAll("[data-add]")) {
     const list = button.parentElement;
-    button.hidden = rowsOf(list).length >= Number(list.dataset.max ?? 1000);
+    button.hidden = rowsOf(list).length >= Number(list.dataset.max);
   }
 }
 
