@@ -170,6 +170,14 @@ def test_a_model_may_hold_itself(site):
     assert received(site, "child[child][age]=3")["child"]["child"]["age"] == 3
 
 
+def test_a_union_that_holds_itself_is_answered_however_deep_the_mistake(site):
+    deepest = "#" + "/of" * 30 + "/op"
+    assert received(site, "op=or&of.op=and", function="search") == {"op": "or", "of": {"op": "and"}}
+    assert list(errors(site, '{"op": "or", "of": ' * 30 + '{"op": "x"}' + "}" * 30, JSON, "search")) == [deepest]
+    body = "".join("of." * depth + "op=or&" for depth in range(30)) + "of." * 30 + "op=x"
+    assert list(errors(site, body, function="search")) == [deepest]
+
+
 def test_a_wrong_union_member_is_explained_by_its_own_tag(site):
     assert list(errors(site, "pet[kind]=dog&pet[good]=x")) == ["#/pet/good"]
     assert list(errors(site, '{"pet": {"kind": "dog", "lives": 1}}', JSON)) == ["#/pet/good"]
@@ -207,3 +215,4 @@ def test_the_field_limit_holds_for_multipart(site):
 
 def test_a_long_wrong_list_gets_a_short_answer(site):
     assert len(errors(site, "numbers=" + "x%0A" * 5000)) == 100
+    assert len(errors(site, '{"tags": [' + "1," * 500_000 + "1]}", JSON)) == 100

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jsonschema_rs
-from jsonschema_rs import ValidationError
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from passoff_gateway.forms.formats import FORMATS
@@ -43,39 +42,25 @@ class Checker:
             log.warning("Only the worker will check the form %s: %s", schema.get("title"), str(error).split("\n")[0])
             self._validator = jsonschema_rs.Draft202012Validator({})
 
-    def faults(self, value: Any) -> Iterator[Fault]:
-        if not self._validator.is_valid(value):
-            for error in self._validator.iter_errors(value):
-                yield from _faults(error)
+    def accepts(self, value: Any) -> bool:
+        return self._validator.is_valid(value)
+
+    def faults(self, value: Any, path: Path) -> Iterator[Fault]:
+        for error in self._validator.iter_errors(value):
+            where = (*path, *error.instance_path)
+            match error.kind:
+                case Kind.Required(name):
+                    yield (*where, name), REQUIRED
+                case Kind.AdditionalProperties(names):
+                    yield from (((*where, name), UNEXPECTED) for name in names)
+                case kind:
+                    yield where, _sentence(kind)
 
 
 def choose_from(options: Sequence[Any]) -> str:
     if len(options) > 10:
         return "Choose one of the listed options."
     return f"Choose one of: {', '.join(str(option) for option in options if option is not None)}."
-
-
-def _faults(error: ValidationError) -> Iterator[Fault]:
-    path = tuple(error.instance_path)
-    match error.kind:
-        case Kind.Required(name):
-            yield (*path, name), REQUIRED
-        case Kind.AdditionalProperties(names):
-            yield from (((*path, name), UNEXPECTED) for name in names)
-        case Kind.AnyOf(branches) | Kind.OneOfNotValid(branches) if branches:
-            for inner in min(branches, key=lambda branch: _distance(branch, len(path))):
-                yield from _faults(inner)
-        case Kind.OneOfMultipleValid():
-            pass  # Overlapping members of a union are the model's to tell apart.
-        case _:
-            yield path, _sentence(error.kind)
-
-
-def _distance(branch: list[ValidationError], depth: int) -> tuple[bool, bool, int]:
-    """How far a value is from one member of a union. The nearest member is the one that the sender meant."""
-    other_type = any(isinstance(error.kind, Kind.Type) and len(error.instance_path) == depth for error in branch)
-    other_tag = any(isinstance(error.kind, Kind.Constant) for error in branch)
-    return other_type, other_tag, len(branch)
 
 
 def _sentence(kind: Kind) -> str:

@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from passoff.checkup import FieldError
 from passoff_gateway.forms.body import Body
-from passoff_gateway.forms.check import Checker, Fault, Path
+from passoff_gateway.forms.check import Fault, Path
+from passoff_gateway.forms.faults import find_faults
 from passoff_gateway.forms.limits import MAX_ERRORS
 from passoff_gateway.forms.names import arrange
 from passoff_gateway.forms.reader import Reader
@@ -23,7 +24,6 @@ _SMALL_BODY = 4096
 class Form:
     def __init__(self, schema: Schema) -> None:
         self.shape = Shapes(schema).of(schema)
-        self._checker = Checker(schema)
 
     async def read(self, body: Body) -> dict[str, Any]:
         return self._read(body) if body.size <= _SMALL_BODY else await asyncio.to_thread(self._read, body)
@@ -34,7 +34,7 @@ class Form:
             value = _json_object(body.content)
         else:
             value = reader.group(self.shape, arrange(body.content, self.shape.fields), ())
-        if errors := _first_of_each_field(chain(reader.faults, self._checker.faults(value))):
+        if errors := _first_of_each_field(chain(reader.faults, find_faults(self.shape, value, ()))):
             raise Problem(422, "Some fields need another look.", errors=errors)
         return value
 

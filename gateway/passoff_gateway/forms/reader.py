@@ -1,8 +1,11 @@
 """Turns the text of an HTML form into the JSON that its model expects."""
 
+from itertools import chain, islice
 from typing import Any
 
 from passoff_gateway.forms.check import REQUIRED, Fault, Path
+from passoff_gateway.forms.faults import find_faults
+from passoff_gateway.forms.limits import MAX_ERRORS
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import Unreadable, read_scalar
 from passoff_gateway.forms.shape import Shape, as_text
@@ -77,10 +80,13 @@ class Reader:
         if not sent.numbered:
             raise Unreadable(f"Number the entries of this list, as in {shape.name}[0].")
         lines = [line for value in sent.values for line in value.replace("\r", "\n").split("\n") if tidy(line)]
-        entries = [Sent([line]) for line in lines] + sent.rows()
-        if not entries and _none_by_default(shape):
+        items = []
+        for n, entry in enumerate(chain((Sent([line]) for line in lines), sent.rows())):
+            items.append(self._needed(self.read(shape.item, entry, (*path, n)), (*path, n)))
+            if len(self.faults) >= MAX_ERRORS:
+                break
+        if not items and _none_by_default(shape):
             return ABSENT
-        items = [self._needed(self.read(shape.item, row, (*path, n)), (*path, n)) for n, row in enumerate(entries)]
         return list({as_text(item): item for item in items}.values()) if shape.schema.get("uniqueItems") else items
 
     def _union(self, shape: Shape, sent: Sent, path: Path) -> Any:
@@ -100,7 +106,7 @@ class Reader:
         if (member, path) not in self._trials:
             kept, self.faults = self.faults, []
             value = self._needed(self.read(member, sent, path), path)
-            faults = self.faults or [((*path, *inner), sentence) for inner, sentence in member.checker.faults(value)]
+            faults = self.faults or list(islice(find_faults(member, value, path), MAX_ERRORS))
             self._trials[member, path], self.faults = (value, faults), kept
         return self._trials[member, path]
 

@@ -19,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     "array": "list",
     "object": "object",
 }
+_INNER = {"items", "prefixItems", "additionalProperties", "patternProperties", "propertyNames"}
 _SECRET_NAME = re.compile(r"(?:^|[_\-.])(?:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
 
 
@@ -118,6 +119,18 @@ class Shape:
     @cached_property
     def checker(self) -> Checker:
         return Checker({**self.schema, "$defs": self._shapes.defs})
+
+    @cached_property
+    def shallow_checker(self) -> Checker:
+        """Checks this value's own rules, and not those of the values inside it."""
+        schema = {key: rule for key, rule in self.schema.items() if key not in _INNER or rule is False}
+        if self.kind == "object":
+            schema["properties"] = dict.fromkeys(self.fields, True)
+        return Checker({**schema, "$defs": self._shapes.defs})
+
+    @cached_property
+    def type_checker(self) -> Checker:
+        return Checker({"type": self.schema["type"]} if "type" in self.schema else {})
 
     @cached_property
     def skippable(self) -> bool:

@@ -51,9 +51,12 @@ class Drawing:
         self._fresh = sent is None
         self._unplaced = {error["pointer"]: error["detail"] for error in errors}
         self._anchors: dict[str, str] = {}
-        summary = [(where, place(where, shape), sentence) for where, sentence in self._unplaced.items()]
+        sentences = dict(self._unplaced)
         self.controls = self._fields(shape, sent or Sent(), Spot())
-        self.summary = [(self._anchors.get(where), name, sentence) for where, name, sentence in summary]
+        self.summary = [
+            (self._anchors.get(where), place(where, shape), sentences[where])
+            for where in (*self._anchors, *self._unplaced)  # In the order of the page.
+        ]
 
     def _fields(self, shape: Shape, sent: Sent, spot: Spot) -> list[Control]:
         spot = replace(spot, inside=(*spot.inside, shape.ref))

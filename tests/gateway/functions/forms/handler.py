@@ -102,6 +102,16 @@ class Login(BaseModel):
     password: str = Field(min_length=8)
 
 
+class Both(BaseModel):
+    of: "Both | Either | None" = None
+    op: Literal["and"]
+
+
+class Either(BaseModel):
+    of: "Both | Either | None" = None
+    op: Literal["or"]
+
+
 class Staged(BaseModel):
     gate: str
     text: str = "Packing"
@@ -132,6 +142,11 @@ def login(form: Login, ctx: Context) -> list:
 @function(public=True)
 def anything(form: dict, ctx: Context) -> dict:
     return form
+
+
+@function(public=True)
+def search(form: Either, ctx: Context) -> dict:
+    return form.model_dump(exclude_none=True)
 
 
 @function(max_body=100)
