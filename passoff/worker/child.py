@@ -57,14 +57,14 @@ async def _serve(settings: Settings, tether: Tether, root: Path, definitions: di
         await asyncio.wait([running, asyncio.create_task(holder.registered.wait())], return_when="FIRST_COMPLETED")
         tether.tell(ready=sorted(orders["queues"] or watched))
         log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
-        while not running.done():
+        # With Redis away the engine waits for its claim, but a drained process need not.
+        while not running.done() and not engine.is_drained():
             tether.tell(busy=bool(engine.runs))
             await asyncio.wait([running], timeout=pulse(settings.lease))
-        if error := running.exception():
+        if error := running.done() and running.exception():
             log.critical("The worker's process failed", exc_info=error)
         else:
             tether.tell(drained=True)
-            await store.ping()
         leave_now(1 if error else 0)
 
 

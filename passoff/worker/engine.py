@@ -46,7 +46,7 @@ class Engine:
     async def run(self) -> None:
         """Returns when drained."""
         self._holder.listen(self._hear)
-        while not self._draining or self._has_live_runs():
+        while not self.is_drained():
             if self._failure:
                 raise self._failure
             self._wake.clear()
@@ -95,13 +95,14 @@ class Engine:
         return SharedRun(self._host, definition, parcel)
 
     async def _watch(self, run: Run) -> None:
-        if not await run.wait():
-            await self._holder.release(run.parcel)
+        let_go = await run.wait()
         if len(self.runs) >= self._concurrency or self._draining or isinstance(run, SoloRun):
             self._wake.set()
         del self.runs[run.parcel.id, run.parcel.execution]
         self._revoked.pop(run, None)
         self._processes -= isinstance(run, SoloRun)
+        if not let_go:
+            await self._holder.release(run.parcel)
 
     def _watched(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -119,9 +120,11 @@ class Engine:
             log.warning("%s is over, but its code runs on. Replacing the process.", stuck[0].parcel.id)
             self.drain()
 
-    def _has_live_runs(self) -> bool:
+    def is_drained(self) -> bool:
+        if not self._draining:
+            return False
         live = [run for run in self.runs.values() if run not in self._revoked]
         if any(isinstance(run, SharedRun) and run.blocks_the_loop() for run in self._stuck()):
             # The other `async def` handlers will never reach a step boundary.
             live = [run for run in live if not (isinstance(run, SharedRun) and run.is_async)]
-        return bool(live)
+        return not live
