@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint pins
+.PHONY: run test lint chaos pins
 
 # Flags go in ARGS: make run ARGS="--port 8080"
 run: .venv/installed-requirements
@@ -11,6 +11,11 @@ run: .venv/installed-requirements
 test: .venv/installed-requirements-test
 	@infra/install-missing.sh redis chromium nginx mmdebstrap
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+# Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
+chaos: .venv/installed-requirements-test
+	@infra/install-missing.sh redis
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/installed-requirements-test
 	$(BIN)/ruff check

@@ -19,7 +19,7 @@ async def post_all(stack, function, count, form):
 
 
 def main():
-    with Stack() as stack:
+    with Stack(quiet=True) as stack:
         worker = stack.worker(FUNCTIONS, "--concurrency", 1000)
         processes = [psutil.Process(worker.pid), *worker.children()]
         began, peak = time.monotonic(), 0
@@ -28,7 +28,6 @@ def main():
             peak = max(peak, sum(process.memory_full_info().pss for process in processes))
             time.sleep(0.1)
         seconds = time.monotonic() - began
-        worker.log.write_text("")
     print(f"{seconds:.2f} s, {peak / 1e6:.0f} MB PSS")
 
 

@@ -1,6 +1,8 @@
 """The checkup: all that the holder of a job's id may know about the job."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
+from urllib.parse import quote
 
 Status = Literal["queued", "scheduled", "started", "finished", "failed", "canceled", "skipped"]
 
@@ -34,3 +36,8 @@ class Checkup(TypedDict):
     updated_at: str
     result: Any
     error: JobError | None
+
+
+def pointer(path: Sequence[str | int]) -> str:
+    """A JSON Pointer in its URI fragment form (RFC 6901)."""
+    return "#" + "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)

@@ -21,6 +21,7 @@ from rq.serializers import JSONSerializer
 
 from passoff.checkup import ENDS
 from passoff.settings import Settings
+from tests.leaks import leaked_keys
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "functions"
@@ -111,7 +112,7 @@ class RedisServer(Process):
         with suppress(redis.RedisError):
             return self.client.ping()
 
-    def keys(self):
+    def all_keys(self):
         return {key.decode() for key in self.client.scan_iter(count=1000)}
 
 
@@ -151,7 +152,8 @@ class Worker(Process):
 class Stack:
     """A Redis, with gateways and workers on request. Keyword arguments in capitals are environment variables."""
 
-    def __init__(self, **env):
+    def __init__(self, quiet=False, **env):
+        self.quiet = quiet
         self.folder = Path(tempfile.mkdtemp(prefix="passoff-test-"))
         self.redis = RedisServer(self.folder)
         self.ledger_file = self.folder / "ledger"
@@ -166,13 +168,18 @@ class Stack:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.http.close()
-        for process in [*self.workers, *self.gateways, self.redis]:
-            process.kill()
-            if process is not self.redis:
-                print(f"--- {process.log.name}\n{process.output[-6000:]}")
-        shutil.rmtree(self.folder)
+        try:
+            for process in [*self.workers, *self.gateways]:
+                process.kill()
+                if not self.quiet:
+                    print(f"--- {process.log.name}\n{process.output[-6000:]}")
+            if not failure and self.redis.alive:
+                assert leaked_keys(self) == set()
+        finally:
+            self.redis.kill()
+            shutil.rmtree(self.folder)
 
     @property
     def url(self):

@@ -27,6 +27,8 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/checkup/{id}", ["GET"], jobs.checkup),
     ("/f/{name}", ["GET", "POST"], functions.function),
     ("/jobs/{id}", ["GET"], jobs.progress),
+    ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
+    ("/jobs/{id}/retry", ["POST"], jobs.retry),
     ("/", ["GET"], site.index),
     (assets.PREFIX + "/{name}", ["GET"], site.asset),
     ("/healthz", ["GET"], probes.health),

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from passoff.store import Refused, StoreAway
 from passoff_gateway.pages.views import problem_page
-from passoff_gateway.problems import Problem, unavailable
+from passoff_gateway.problems import Problem, from_store
 from passoff_gateway.replies import json_reply, wants_page
 
 # The last one stands for any bug. Starlette raises that again after the reply, so it reaches the log.
@@ -35,7 +35,7 @@ def _as_problem(error: Exception) -> Problem:
         case Problem():
             return error
         case StoreAway() | Refused():
-            return unavailable(error)
+            return from_store(error)
         case HTTPException(status_code=405):
             return Problem(405, "This address does not take that method.", headers=error.headers)
         case HTTPException(status_code=404):

@@ -22,6 +22,12 @@ class Gateway:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
 
+    def require_token(self, request: Request) -> None:
+        if not self.has_token(request):
+            raise Problem(
+                401, "Send the token as 'Authorization: Bearer TOKEN'.", headers={"www-authenticate": "Bearer"}
+            )
+
     async def function(self, request: Request) -> FunctionSpec:
         """The function that the path names, if this caller may use it."""
         spec = await self.store.catalog.get(request.path_params["name"])

@@ -17,8 +17,10 @@ class Problem(Exception):
         self.headers = headers or {}
 
 
-def unavailable(cause: StoreAway | Refused) -> Problem:
+def from_store(cause: StoreAway | Refused) -> Problem:
     if isinstance(cause, Refused):
+        if cause.reason == "key":
+            return Problem(422, "This Idempotency-Key was already used for other content. Use a new key.")
         detail = "The service has too much work to take more just now. Try again in a little while."
         return Problem(503, detail, headers={"retry-after": "30"})
     return Problem(503, "The service cannot reach its job store. Try again in a moment.", headers={"retry-after": "2"})

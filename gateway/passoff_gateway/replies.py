@@ -7,6 +7,8 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff.checkup import Checkup
+
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _ACCEPTS_HTML = re.compile(r"text/html(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
@@ -20,3 +22,7 @@ def json_reply(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None, media_type: str = "application/json"
 ) -> Response:
     return Response(to_json(content, inf_nan_mode="null"), status, {**PRIVATE, **(headers or {})}, media_type)
+
+
+def to_progress_page(job: Checkup) -> Response:
+    return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{job['id']}"})

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from passoff.checkup import FieldError, JobError
+from passoff import logs
+from passoff.checkup import FieldError, JobError, pointer
 from passoff.context import AsyncContext, Context
 from passoff.definition import Definition
 from passoff.errors import Fail, Interrupt, Misuse
@@ -19,6 +20,7 @@ from passoff.replay.progress import Progress
 from passoff.replay.steps import Steps
 from passoff.replay.values import MAX_RESULT, as_json
 from passoff.store.holder import Parcel
+from passoff.store.rq_classes import RunningJob, current_job
 from passoff.store.writer import Link
 
 log = logging.getLogger("passoff.job")
@@ -33,12 +35,18 @@ class Attempt:
         self.definition = definition
         self.parcel = parcel
         self.is_async = definition.is_async
+        self.exception: BaseException | None = None
         self.draining = False
         """Hand the job back at the next step boundary."""
         progress = Progress(parcel.meta, definition.spec.steps)
         self.journal = Journal(parcel, progress, link, Awaiting() if self.is_async else Blocking(), flush_soon)
         self.steps = Steps(parcel, definition.spec.retries, self.journal)
         self.steps.should_yield = self._yield_if_asked
+
+    def become_current(self, client: Any) -> None:
+        """Makes this the job of `rq.get_current_job()` and of log lines, in the calling thread or task."""
+        current_job.set(RunningJob(self.parcel, client, self.journal.progress.meta, self.journal.save_meta))
+        logs.job_id.set(self.parcel.id)
 
     async def run(self) -> None:
         """For a `def` handler, run this with `drive`. Afterwards `journal.lost` says if the job was taken away."""
@@ -93,6 +101,7 @@ class Attempt:
         journal = self.journal
         if journal.lost or journal.exit:
             return
+        self.exception = error
         culprit = self.steps.culprit(error)
         try:
             if isinstance(error, Misuse):
@@ -120,7 +129,7 @@ class Attempt:
 def _field_errors(invalid: ValidationError) -> list[FieldError]:
     return [
         {
-            "pointer": "/".join(["#", *(str(part).replace("~", "~0").replace("/", "~1") for part in problem["loc"])]),
+            "pointer": pointer(problem["loc"]),
             "detail": printable(problem["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")),
         }
         for problem in invalid.errors()[:100]

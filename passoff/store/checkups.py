@@ -72,4 +72,5 @@ def _eta(facts: dict[str, Any], current: int, total: int | None, updated_at: str
     if not total or done <= 0 or facts.get("quiet"):
         return None
     elapsed = datetime.fromisoformat(updated_at).timestamp() - job["started"] / 1000
-    return int(max(0, ceil(elapsed / done * (total - current))))
+    # One quick first step says nothing about the rest.
+    return int(ceil(elapsed / done * (total - current))) if elapsed >= 1 else None

@@ -104,9 +104,12 @@ class Worker(LeasingWorker):
         log.info("Stopping: handing jobs back at their next step")
         for generation in self._generations:
             generation.dismiss()
-        if minders:
-            await asyncio.wait(minders, timeout=self._settings.grace)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.grace):
+                for generation in list(self._generations):
+                    await generation.child.process.wait()
         self._kill_children()
+        # If Redis is away, the leases lapse instead.
         if minders:
             await asyncio.wait(minders, timeout=2)
 

@@ -15,14 +15,13 @@ from typing import Any, Protocol
 
 import uvloop
 
-from passoff import logs
 from passoff.definition import Definition
 from passoff.replay.attempt import Attempt
 from passoff.replay.journal import Journal
 from passoff.replay.manner import drive
 from passoff.store import Store
 from passoff.store.holder import Parcel
-from passoff.store.rq_classes import RunningJob, current_job, plain_client
+from passoff.store.rq_classes import plain_client
 from passoff.store.writer import Writer
 from passoff.worker.tether import Child, death_of
 
@@ -118,19 +117,14 @@ class SharedRun:
         return self._task is not None and asyncio.current_task(self._host.handler_loop) is self._task
 
     def _in_thread(self) -> None:
-        self._enter()
+        self._attempt.become_current(self._host.client)
         drive(self._attempt.run())
 
     async def _in_task(self) -> None:
         self._task = asyncio.current_task()
-        self._enter()
+        self._attempt.become_current(self._host.client)
         if not self._attempt.journal.lost:
             await self._attempt.run()
-
-    def _enter(self) -> None:
-        journal = self._attempt.journal
-        current_job.set(RunningJob(self.parcel, self._host.client, journal.progress.meta, journal.save_meta))
-        logs.job_id.set(self.parcel.id)
 
 
 class SoloRun:

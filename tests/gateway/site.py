@@ -39,7 +39,7 @@ def errors(site, *args, **kwargs):
 
 
 def jobs(site):
-    return {key for key in site.redis.keys() if key.startswith("rq:job:")}  # noqa: SIM118
+    return {key for key in site.redis.all_keys() if key.startswith("rq:job:")}
 
 
 def multipart(*parts):

@@ -6,11 +6,11 @@ both_kinds = pytest.mark.parametrize("function", ["squares", "async_squares"])
 @both_kinds
 def test_the_checkup_follows_the_steps(shared_stack, function):
     stack = shared_stack
-    job = stack.post(function, hold=2, gate=function)
+    job = stack.post(function, hold=2, gate=function, seconds=0.55)
     running = stack.until(job, lambda checkup: checkup["message"] == "Square 2")
     assert (running["status"], running["current_step"], running["total_steps"]) == ("started", 2, 5)
     assert (running["percent"], running["waiting"], running["result"]) == (40, None, None)
-    assert running["eta_seconds"] is not None
+    assert running["eta_seconds"] >= 2
 
     stack.open_gate(function)
     done = stack.end(job)

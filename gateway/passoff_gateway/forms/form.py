@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
-from urllib.parse import quote
 
-from passoff.checkup import FieldError
+from passoff.checkup import FieldError, pointer
 from passoff_gateway.forms.body import Body
-from passoff_gateway.forms.check import Fault, Path
+from passoff_gateway.forms.check import Fault
 from passoff_gateway.forms.faults import find_faults
 from passoff_gateway.forms.limits import MAX_ERRORS
 from passoff_gateway.forms.names import arrange
@@ -37,11 +36,6 @@ class Form:
         if errors := _first_of_each_field(chain(reader.faults, find_faults(self.shape, value, ()))):
             raise Problem(422, "Some fields need another look.", errors=errors)
         return value
-
-
-def pointer(path: Path) -> str:
-    """A JSON Pointer in its URI fragment form (RFC 6901)."""
-    return "#" + "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from passoff.checkup import FieldError
+from passoff.checkup import FieldError, pointer
 from passoff_gateway.forms.check import Path
-from passoff_gateway.forms.form import pointer
 from passoff_gateway.forms.limits import MAX_INDEX
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS

@@ -12,8 +12,8 @@ from passoff.store import Post, Refused, StoreAway
 from passoff_gateway.forms.body import read_body
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.pages.views import form_page, refused_form_page
-from passoff_gateway.problems import Problem, unavailable
-from passoff_gateway.replies import PRIVATE, json_reply, wants_page
+from passoff_gateway.problems import Problem, from_store
+from passoff_gateway.replies import json_reply, to_progress_page, wants_page
 
 MAX_WAIT = 300
 
@@ -27,18 +27,24 @@ async def function(gateway: Gateway, request: Request) -> Response:
         return form_page(spec, form.shape)
     body = await read_body(request, spec.max_body)
     try:
-        checkup = await gateway.store.jobs.post(Post(spec, await form.read(body)))
+        post = Post(spec, await form.read(body), _idempotency_key(request), gateway.has_token(request))
+        checkup = await gateway.store.jobs.post(post)
     except (Problem, Refused, StoreAway) as error:
-        problem = error if isinstance(error, Problem) else unavailable(error)
+        problem = error if isinstance(error, Problem) else from_store(error)
         if wants_page(request) and isinstance(body.content, list) and problem.status in (422, 503):
             return await asyncio.to_thread(refused_form_page, spec, form.shape, body.content, problem)
         raise
     return await _accepted(gateway, request, checkup)
 
 
+def _idempotency_key(request: Request) -> str | None:
+    # The standard puts the key in quotes, and most clients leave them out.
+    return request.headers.get("idempotency-key", "").strip('" ') or None
+
+
 async def _accepted(gateway: Gateway, request: Request, checkup: Checkup) -> Response:
     if wants_page(request):
-        return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{checkup['id']}"})
+        return to_progress_page(checkup)
     location = f"/checkup/{checkup['id']}"
     if seconds := _preferred_wait(request):
         checkup = await _wait_for_end(gateway, checkup, seconds)

@@ -1,13 +1,16 @@
 """Looking at a job. Its id is the only key needed."""
 
+from collections.abc import Awaitable, Callable
+
 from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.checkup import ENDS, Checkup
+from passoff.store import Refused
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.pages.views import progress_page
 from passoff_gateway.problems import Problem
-from passoff_gateway.replies import json_reply
+from passoff_gateway.replies import json_reply, to_progress_page, wants_page
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
@@ -20,8 +23,32 @@ async def progress(gateway: Gateway, request: Request) -> Response:
     return progress_page(job, gateway.form(spec).shape if spec and spec.public else None)
 
 
+async def cancel(gateway: Gateway, request: Request) -> Response:
+    job = await _find(gateway, request)
+    spec = await gateway.store.catalog.get(job["function"])
+    if not (spec and spec.public):
+        gateway.require_token(request)
+    return await _change(request, gateway.store.jobs.cancel, "The job has already ended.")
+
+
+async def retry(gateway: Gateway, request: Request) -> Response:
+    gateway.require_token(request)
+    return await _change(request, gateway.store.jobs.retry, "Only a failed or canceled job can be retried.")
+
+
+async def _change(request: Request, change: Callable[[str], Awaitable[Checkup | None]], refusal: str) -> Response:
+    try:
+        job = _known(await change(request.path_params["id"]))
+    except Refused:
+        raise Problem(409, refusal) from None
+    return to_progress_page(job) if wants_page(request) else json_reply(job)
+
+
 async def _find(gateway: Gateway, request: Request) -> Checkup:
-    found = await gateway.store.jobs.checkup(request.path_params["id"])
+    return _known(await gateway.store.jobs.checkup(request.path_params["id"]))
+
+
+def _known(found: Checkup | None) -> Checkup:
     if found is None:
         raise Problem(404, "There is no job with this id. The link may be incomplete, or the job is no longer kept.")
     return found

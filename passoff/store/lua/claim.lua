@@ -59,6 +59,7 @@ local function take(op, line, worker, execution)
     return false
   end
   vacate(job)
+  if ends_if_canceled_in_rq(job) then return false end
   if job.attempt > 0 and call('SISMEMBER', key.lingering .. job.fn, job.id) == 1 then
     schedule(job, now + 250, 'lingering')
     return false

@@ -159,12 +159,19 @@ local function revoke(job)
   vacate(job)
 end
 
+-- `Job.cancel()` in stock RQ sets the status and no more. This makes that a whole end, once the job is vacated.
+local function ends_if_canceled_in_rq(job)
+  if call('HGET', key.job .. job.id, 'status') ~= 'canceled' then return false end
+  conclude(job, 'canceled')
+  return true
+end
+
 local function promote()
   for _, id in ipairs(ripe(key.due)) do
     local job = load(id)
     if job and job.status == 'scheduled' then
       vacate(job)
-      enqueue(job)
+      if not ends_if_canceled_in_rq(job) then enqueue(job) end
     else
       call('ZREM', key.due, id)
     end

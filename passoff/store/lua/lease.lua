@@ -99,6 +99,15 @@ end
 
 function ops.release(op)
   release(op.holder, table.concat({op.id, op.execution, op.fn}, ' '))
+  -- Only RQ's own tools take a job from an attempt without moving it.
+  local job = load(op.id)
+  if not job then
+    call('ZREM', key.held .. op.holder, op.id)
+    call('ZREM', index(op.fn, 'started'), op.id)
+  elseif job.execution == op.execution then
+    vacate(job)
+    if not ends_if_canceled_in_rq(job) then enqueue(job) end
+  end
 end
 
 -- Runs commands that RQ's own methods put in a pipeline.

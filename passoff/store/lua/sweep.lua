@@ -10,11 +10,25 @@ local function forget_expired()
   return #entries
 end
 
+-- `rq requeue` and dashboards push an ended job into its RQ queue. Nothing claims it there, so it comes to the front.
+local function adopt_requeued()
+  for _, queue in ipairs(call('SMEMBERS', key.queues)) do
+    for _ = 1, 100 do
+      local id = call('LINDEX', queue, 0)
+      local job = id and load(id)
+      if not job or not ENDED[job.status] then break end
+      call('LPOP', queue)
+      revive(job)
+    end
+  end
+end
+
 function ops.sweep(op)
   -- After an outage, every worker gets one lease's time to come back.
   if time_since_outage(op.lease) > op.lease then
     for _, holder in ipairs(ripe(key.leases)) do bury(holder, op.cause) end
   end
   promote()
+  adopt_requeued()
   return {more = forget_expired() == 1000}
 end

@@ -1,0 +1,1 @@
+"""Jobs under a storm of faults, judged by a ledger outside Redis."""
