@@ -1,30 +1,43 @@
-"""The style sheet, script and icon, served from memory."""
+"""The style sheet, scripts and icon, served from memory."""
 
+import gzip
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from passoff_gateway.pages.joining import joined
+
 # An unusual prefix, so that a proxy can mount the gateway's paths beside those of an existing site.
 PREFIX = "/_passoff"
 
-_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATIC = Path(__file__).with_name("static")
+_SCRIPTS = Path(__file__).with_name("scripts")
 
 
 @dataclass(frozen=True)
 class Asset:
     content: bytes
+    gzipped: bytes
     media_type: str
     version: str
 
 
-def _load(path: Path) -> Asset:
-    content = path.read_bytes()
-    return Asset(content, _MEDIA_TYPES[path.suffix], hashlib.sha256(content).hexdigest()[:12])
+def _asset(content: bytes, media_type: str) -> Asset:
+    return Asset(content, gzip.compress(content, mtime=0), media_type, hashlib.sha256(content).hexdigest()[:12])
+
+
+def _script(name: str) -> Asset:
+    return _asset(joined(_SCRIPTS / name).encode(), "text/javascript")
 
 
 ASSETS = {
-    path.name: _load(path) for path in Path(__file__).with_name("static").iterdir() if path.suffix in _MEDIA_TYPES
+    "pages.css": _asset((_STATIC / "pages.css").read_bytes(), "text/css"),
+    "icon.svg": _asset((_STATIC / "icon.svg").read_bytes(), "image/svg+xml"),
+    "form.js": _script("form.js"),
+    "progress.js": _script("progress.js"),
 }
+SITE_SCRIPT = _script("passoff.js")
+"""What other sites load, at an address that never changes."""
 
 
 def asset_url(name: str) -> str:

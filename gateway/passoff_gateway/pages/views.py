@@ -35,7 +35,7 @@ def progress_page(job: Checkup, public_form: Shape | None) -> Response:
         ended=job["status"] in ENDS,
         early={key: value for key, value in job["data"].items() if key not in result or result[key] != value},
         errors=[(place(error["pointer"], public_form), error["detail"]) for error in errors],
-        has_form=public_form is not None,
+        public=public_form is not None,
     )
 
 

@@ -43,7 +43,7 @@ def paragraphs(text: str) -> list[str]:
 
 
 def time_left(seconds: int | None) -> str:
-    """`timeLeft` in static/progress.js says the same."""
+    """`timeLeft` in scripts/meter.js says the same."""
     if seconds is None:
         return ""
     if seconds < 5:

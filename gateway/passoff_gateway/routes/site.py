@@ -1,13 +1,17 @@
 """The list of functions, and the files that the pages load."""
 
+import re
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.pages.assets import ASSETS
+from passoff_gateway.pages.assets import ASSETS, SITE_SCRIPT, Asset
 from passoff_gateway.pages.views import index_page
 from passoff_gateway.replies import PRIVATE, json_reply, wants_page
+
+_ACCEPTS_GZIP = re.compile(r"gzip(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
 
 
 async def index(gateway: Gateway, request: Request) -> Response:
@@ -28,4 +32,21 @@ async def asset(gateway: Gateway, request: Request) -> Response:
         raise HTTPException(404)
     # During an upgrade, an old gateway may be asked for the new version. Its answer must not be kept under that name.
     lasting = {"cache-control": "max-age=31536000, immutable"} if request.query_params.get("v") == found.version else {}
-    return Response(found.content, headers=PRIVATE | lasting, media_type=found.media_type)
+    return _send(request, found, lasting)
+
+
+async def script(gateway: Gateway, request: Request) -> Response:
+    """Its address has no version in it, so browsers keep it only briefly. Any site may load it."""
+    headers = {
+        "cache-control": "max-age=300",
+        "access-control-allow-origin": "*",
+        "cross-origin-resource-policy": "cross-origin",
+    }
+    return _send(request, SITE_SCRIPT, headers)
+
+
+def _send(request: Request, found: Asset, headers: dict[str, str]) -> Response:
+    headers = PRIVATE | headers | {"vary": "Accept-Encoding"}
+    if _ACCEPTS_GZIP.search(request.headers.get("accept-encoding", "")):
+        return Response(found.gzipped, headers=headers | {"content-encoding": "gzip"}, media_type=found.media_type)
+    return Response(found.content, headers=headers, media_type=found.media_type)

@@ -13,10 +13,11 @@ function addRow(list) {
   const rows = rowsOf(list);
   const last = rows[rows.length - 1];
   const row = last.cloneNode(true);
-  for (const error of row.querySelectorAll(".error")) error.remove();
+  for (const error of row.querySelectorAll(".error, .again")) error.remove();
   for (const element of [row, ...row.querySelectorAll("*")]) {
     element.removeAttribute("aria-invalid");
-    element.removeAttribute("required"); // A row left blank is dropped.
+    // A row left blank is dropped.
+    element.removeAttribute("required");
     for (const attribute of element.attributes) {
       if (attribute.name === "name") {
         attribute.value = `${list.name}[${rows.length}]${attribute.value.slice(last.name.length)}`;
