@@ -48,6 +48,12 @@ services:
     environment:
       PASSOFF_REDIS_URL: redis://redis:6379
       PASSOFF_TOKEN:
+      PASSOFF_ORIGINS:
+      PASSOFF_RATE_LIMIT:
+      PASSOFF_BACKLOG:
+      PASSOFF_LEASE:
+      # A proxy on the host arrives from the address of Docker's bridge. Only the host can reach the port above.
+      PASSOFF_TRUSTED_PROXIES: ${PASSOFF_TRUSTED_PROXIES:-127.0.0.1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16}
     volumes:
       # The generated token is in this volume, so no worker mounts it.
       - gateway:/data

@@ -36,6 +36,7 @@ class Checkup(TypedDict):
     updated_at: str
     result: Any
     error: JobError | None
+    redirect: NotRequired[str]
 
 
 def pointer(path: Sequence[str | int]) -> str:

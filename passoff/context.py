@@ -9,6 +9,7 @@ from passoff.replay.manner import drive
 
 if TYPE_CHECKING:
     from passoff.replay.attempt import Attempt
+    from passoff.replay.outputs import Content
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,6 +61,10 @@ class Context(_Context):
         """Waits without holding a worker. The handler then runs again from the top."""
         self._attempt.steps.sleep(name, seconds)
 
+    def save(self, filename: str, data: "Content") -> str:
+        """Stores an output file, and returns its download path. Saving a name again replaces the file."""
+        return drive(self._attempt.outputs.save(filename, data))
+
 
 class AsyncContext(_Context):
     """For `async def` handlers."""
@@ -75,3 +80,7 @@ class AsyncContext(_Context):
     async def sleep(self, name: str, seconds: float) -> None:
         """Waits without holding a worker. The handler then runs again from the top."""
         self._attempt.steps.sleep(name, seconds)
+
+    async def save(self, filename: str, data: "Content") -> str:
+        """Stores an output file, and returns its download path. Saving a name again replaces the file."""
+        return await self._attempt.outputs.save(filename, data)

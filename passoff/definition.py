@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
-from passoff.spec import FunctionSpec
+from passoff.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -20,6 +21,8 @@ class Options(TypedDict, total=False):
     queue: str
     priority: int
     isolate: bool
+    dedupe: float | None
+    redirect: str | None
     keep: float
     max_body: int
 
@@ -56,7 +59,10 @@ class Definition:
         schema = self.form.json_schema()
         if schema.get("type") != "object" and "$ref" not in schema:
             raise TypeError(f"The form of {self._spec.name} must be a pydantic model, or dict.")
-        return self._spec.model_copy(update={"form_schema": schema, "folder": self.folder})
+        found: dict[str, Any] = {"form_schema": schema, "folder": self.folder}
+        if "max_body" not in self._spec.model_fields_set and b'"x-upload":true' in to_json(schema):
+            found["max_body"] = MAX_BODY_WITH_UPLOAD
+        return self._spec.model_copy(update=found)
 
 
 @overload

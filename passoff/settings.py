@@ -1,16 +1,38 @@
 """The `PASSOFF_*` environment variables."""
 
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from passoff.store.connection import check_url
 
 
 class BadSetting(Exception):
     """A setting is malformed. The message names it and the fix."""
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _as_browsers_send(origin: str) -> str:
+    if origin == "*":
+        return origin
+    url = AnyHttpUrl(origin)
+    if url.path != "/" or url.query or url.username or "*" in origin:
+        raise ValueError("An origin is a scheme, a host and a port.")
+    return str(url).removesuffix("/")
+
+
+def _check_network(address: str) -> str:
+    return address if address == "*" else str(ip_network(address, strict=False))
+
+
+Origins = Annotated[frozenset[Annotated[str, AfterValidator(_as_browsers_send)]], NoDecode, BeforeValidator(_split)]
+Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(BaseSettings):
@@ -25,6 +47,16 @@ class Settings(BaseSettings):
     )
     data: Path = Field(default=Path(".passoff"), description="a folder")
     token: SecretStr | None = Field(default=None, description="a secret")
+    files: Path | None = Field(default=None, description="a folder")
+    origins: Origins = Field(
+        default=frozenset(),
+        description="a list of sites with no paths, such as https://example.com,http://localhost:3000",
+    )
+    trusted_proxies: Networks = Field(
+        default=("127.0.0.1", "::1"), description="a list of addresses or networks, such as 10.0.0.5,172.16.0.0/12"
+    )
+    rate_limit: int = Field(default=600, ge=0, description="a number of posts a minute, or 0 for no limit")
+    backlog: int = Field(default=100_000, ge=1, description="a number of jobs, from 1 up")
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
     grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
 

@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 TEN_YEARS = 10 * 365 * 86400
 
+MAX_BODY = 1024 * 1024
+MAX_BODY_WITH_UPLOAD = 100 * MAX_BODY
+
 QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS)]
 
@@ -27,5 +30,7 @@ class FunctionSpec(BaseModel):
     queue: QueueName
     priority: Annotated[int, Field(ge=0, le=9)] = 5
     isolate: bool = False
+    dedupe: Seconds | None = None
+    redirect: Annotated[str, Field(pattern=r"^(https?://[^/\s]|/[^/\\\s]|/$)[^\s]*$")] | None = None
     keep: Seconds = 7 * 86400
-    max_body: Annotated[int, Field(ge=1)] = 1024 * 1024
+    max_body: Annotated[int, Field(ge=1)] = MAX_BODY

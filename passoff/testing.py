@@ -2,22 +2,29 @@
 
 import asyncio
 import contextvars
-import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from passoff.checkup import ENDS, JobError
 from passoff.definition import definition_of
+from passoff.files.folder import Folder
 from passoff.replay.attempt import Attempt
 from passoff.replay.manner import drive
 from passoff.store.memory import MemoryJob
+from passoff.store.post import new_job_id
 from passoff.store.rq_classes import plain_client
+from passoff.upload import upload_name, upload_reference
 
-__all__ = ["Outcome", "run"]
+__all__ = ["File", "Outcome", "run"]
 
 _MOST_ATTEMPTS = 10_000
 
@@ -39,6 +46,15 @@ class Outcome:
     """The names of the recorded steps, in order."""
     attempts: int
     log: list[str]
+    files: dict[str, bytes]
+    """What the job saved, by name."""
+
+
+class File:
+    """The value to give an `Upload` field."""
+
+    def __init__(self, filename: str, content: bytes, content_type: str = "application/octet-stream") -> None:
+        self.filename, self.content, self.content_type = filename, content, content_type
 
 
 def run(
@@ -53,17 +69,21 @@ def run(
     definition = definition_of(handler)
     if definition is None:
         raise TypeError(f"{handler!r} is not marked with @function.")
-    job = MemoryJob(definition.spec.name, to_jsonable_python(form or {}), definition.spec.steps)
-    job.crash_after = {crash_after} if isinstance(crash_after, str) else set(crash_after)
-    job_id = secrets.token_hex(16)
-    while job.status not in ENDS:
-        if job.attempts == _MOST_ATTEMPTS:
-            raise AssertionError(f"The job has not ended after {_MOST_ATTEMPTS:,} attempts.")
-        attempt = Attempt(definition, job.claim(job_id), job, lambda _: None)
-        # On a thread, as in a worker, so that a test may have its own event loop.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(contextvars.copy_context().run, _perform, attempt).result()
-    steps = [field.removeprefix("step:") for field in job.steps if field.startswith("step:")]
+    job_id = new_job_id()
+    with TemporaryDirectory() as scratch:
+        files = Folder(Path(scratch))
+        posted = to_jsonable_python(form or {}, fallback=partial(_upload, files, job_id, count(1)))
+        job = MemoryJob(definition.spec.name, posted, definition.spec.steps)
+        job.crash_after = {crash_after} if isinstance(crash_after, str) else set(crash_after)
+        while job.status not in ENDS:
+            if job.attempts == _MOST_ATTEMPTS:
+                raise AssertionError(f"The job has not ended after {_MOST_ATTEMPTS:,} attempts.")
+            attempt = Attempt(definition, job.claim(job_id), job, files, lambda _: None)
+            # On a thread, as in a worker, so that a test may have its own event loop.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(contextvars.copy_context().run, _perform, attempt).result()
+        saved = {filename: Path(scratch, job_id, name).read_bytes() for filename, name in job.named("file:").items()}
+    steps = list(job.named("step:"))
     if job.crash_after and job.status == "finished":
         raise AssertionError(f"No step is named {sorted(job.crash_after)}. The steps were {steps}.")
     return Outcome(
@@ -77,7 +97,17 @@ def run(
         steps,
         job.attempts,
         [line["text"] for line in job.log],
+        saved,
     )
+
+
+def _upload(files: Folder, job_id: str, numbers: Iterator[int], value: object) -> str:
+    if not isinstance(value, File):
+        raise TypeError(f"A form cannot hold a value of type {type(value).__name__}.")
+    number = next(numbers)
+    with closing(files.create(job_id, upload_name(number))) as file:
+        file.write(value.content)
+    return upload_reference(number, value.filename, value.content_type, len(value.content), "")
 
 
 def _perform(attempt: Attempt) -> None:

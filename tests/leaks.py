@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from passoff.files import open_files
 from passoff.store import Refused, Store
 from passoff.store.housekeeping import sweep
 
@@ -20,7 +21,8 @@ def leaked_keys(stack):
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _let_time_pass(stack)).result()
     # RQ's own cleanup drops killed workers from these sets.
-    return {key for key in stack.redis.all_keys() - FOR_GOOD if not key.startswith("rq:workers")}
+    keys = {key for key in stack.redis.all_keys() - FOR_GOOD if not key.startswith("rq:workers")}
+    return keys | set(stack.stored_files())
 
 
 async def _let_time_pass(stack):
@@ -34,6 +36,10 @@ async def _let_time_pass(stack):
         client.eval(EXPIRE_NOW, 0)
         client.zunionstore("passoff:expiry", {"passoff:expiry": 0})
         await sweep(store)
+        client.zunionstore("passoff:trash", {"passoff:trash": 0})
+        for job in await store.files.trash():
+            open_files(stack.settings).delete(job)
+            await store.files.cleared(job)
 
 
 async def _end(store, job):

@@ -239,6 +239,9 @@ class Stack:
     def run(self, function, /, **form):
         return self.end(self.post(function, **form))
 
+    def stored_files(self):
+        return list((self.folder / "data" / "files").glob("*/*"))
+
     def rq_job(self, job):
         return Job.fetch(job, self.redis.client, serializer=JSONSerializer)
 

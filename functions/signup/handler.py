@@ -24,7 +24,7 @@ def register(user_id: int, calls: range, items: list[str]) -> list[str]:
     ]
 
 
-@function(public=True, steps=1 + BATCHES, retries=3)
+@function(public=True, steps=1 + BATCHES, retries=3, dedupe=60)
 def signup(form: Signup, ctx: Context) -> dict[str, object]:
     """Create your account and register it with our partner."""
     user_id = ctx.step("Creating your account", create_user, form.name, form.email)

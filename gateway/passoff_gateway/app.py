@@ -10,13 +10,17 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
+from passoff.files import Files
 from passoff.store import Store, StoreAway
 from passoff.store.housekeeping import keep_house
 from passoff_gateway import errors
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.origins import SharedReplies
 from passoff_gateway.pages import assets
-from passoff_gateway.routes import functions, jobs, probes, site
+from passoff_gateway.routes import downloads, events, functions, jobs, probes, site
+from passoff_gateway.trash import clear_trash
 
 log = logging.getLogger("passoff.gateway")
 
@@ -26,9 +30,12 @@ Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/checkup/{id}", ["GET"], jobs.checkup),
     ("/f/{name}", ["GET", "POST"], functions.function),
+    ("/checkup/{id}/events", ["GET"], events.events),
     ("/jobs/{id}", ["GET"], jobs.progress),
     ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
     ("/jobs/{id}/retry", ["POST"], jobs.retry),
+    ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
+    ("/passoff.js", ["GET"], site.script),
     ("/", ["GET"], site.index),
     (assets.PREFIX + "/{name}", ["GET"], site.asset),
     ("/healthz", ["GET"], probes.health),
@@ -36,21 +43,24 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
 ]
 
 
-def create_app(gateway: Gateway) -> Starlette:
+def create_app(gateway: Gateway) -> ASGIApp:
     app = Starlette(
         routes=[Route(path, partial(endpoint, gateway), methods=methods) for path, methods, endpoint in ROUTES],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.explain),
-        lifespan=lambda _: _running(gateway.store),
+        lifespan=lambda _: _running(gateway.store, gateway.files),
     )
     # That redirect is built from the Host header and the scheme, which are both wrong behind many proxies.
     app.router.redirect_slashes = False
-    return app
+    return SharedReplies(app, gateway.store.settings.origins)
 
 
 @asynccontextmanager
-async def _running(store: Store) -> AsyncIterator[None]:
+async def _running(store: Store, files: Files) -> AsyncIterator[None]:
     async with store:
-        tasks = [asyncio.create_task(keep_house(store)), asyncio.create_task(_warn_unless_durable(store))]
+        tasks = [
+            asyncio.create_task(chore)
+            for chore in (keep_house(store), clear_trash(store, files), _warn_unless_durable(store))
+        ]
         try:
             yield
         finally:

@@ -4,6 +4,7 @@ import hmac
 
 from starlette.requests import Request
 
+from passoff.files import open_files
 from passoff.spec import FunctionSpec
 from passoff.store import Store
 from passoff_gateway.forms.form import Form
@@ -14,6 +15,7 @@ from passoff_gateway.waits import Waits
 class Gateway:
     def __init__(self, store: Store, token: str) -> None:
         self.store = store
+        self.files = open_files(store.settings)
         self.waits = Waits()
         self._token = token.encode()
         self._forms: dict[str, tuple[FunctionSpec, Form]] = {}

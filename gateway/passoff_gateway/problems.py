@@ -1,6 +1,7 @@
 """A refusal, in words that are safe to show to anyone."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 
 from passoff.checkup import FieldError
 from passoff.store import Refused, StoreAway
@@ -21,6 +22,10 @@ def from_store(cause: StoreAway | Refused) -> Problem:
     if isinstance(cause, Refused):
         if cause.reason == "key":
             return Problem(422, "This Idempotency-Key was already used for other content. Use a new key.")
+        if cause.reason == "rate":
+            wait = max(1, ceil(cause.wait))
+            detail = f"Too many posts have come from your address. Try again in {wait} s."
+            return Problem(429, detail, headers={"retry-after": str(wait)})
         detail = "The service has too much work to take more just now. Try again in a little while."
         return Problem(503, detail, headers={"retry-after": "30"})
     return Problem(503, "The service cannot reach its job store. Try again in a moment.", headers={"retry-after": "2"})

@@ -7,8 +7,6 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.checkup import Checkup
-
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _ACCEPTS_HTML = re.compile(r"text/html(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
@@ -24,5 +22,5 @@ def json_reply(
     return Response(to_json(content, inf_nan_mode="null"), status, {**PRIVATE, **(headers or {})}, media_type)
 
 
-def to_progress_page(job: Checkup) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{job['id']}"})
+def to_progress_page(job_id: str) -> Response:
+    return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{job_id}"})

@@ -1,8 +1,10 @@
 """Runs the gateway on uvicorn."""
 
 import math
+import resource
 import signal
 import socket
+from contextlib import suppress
 
 import uvicorn
 
@@ -24,9 +26,18 @@ class DrainingServer(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def _allow_many_connections() -> None:
+    """Each watcher holds one, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65536 if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT, answer the requests in flight, and return."""
     logs.configure(settings)
+    _allow_many_connections()
     gateway = Gateway(Store(settings), load_token(settings))
     config = uvicorn.Config(
         create_app(gateway),
@@ -39,6 +50,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         log_config=None,
         log_level="warning",
         access_log=False,  # A path holds a job's id, which is the key to that job.
+        forwarded_allow_ips=list(settings.trusted_proxies),
         server_header=False,
         timeout_keep_alive=75,  # Longer than a proxy keeps an idle connection, so that the proxy closes first.
         timeout_graceful_shutdown=math.ceil(settings.grace),

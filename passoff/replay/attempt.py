@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,15 +14,18 @@ from passoff.checkup import FieldError, JobError, pointer
 from passoff.context import AsyncContext, Context
 from passoff.definition import Definition
 from passoff.errors import Fail, Interrupt, Misuse
+from passoff.files import Files
 from passoff.replay.failures import printable, text_of, trace_of
 from passoff.replay.journal import Journal
 from passoff.replay.manner import Awaiting, Blocking
+from passoff.replay.outputs import Outputs
 from passoff.replay.progress import Progress
 from passoff.replay.steps import Steps
 from passoff.replay.values import MAX_RESULT, as_json
 from passoff.store.holder import Parcel
 from passoff.store.rq_classes import RunningJob, current_job
 from passoff.store.writer import Link
+from passoff.upload import open_job_file
 
 log = logging.getLogger("passoff.job")
 
@@ -30,7 +34,7 @@ _UNEXPECTED = "Something went wrong on our side, and the job could not be finish
 
 class Attempt:
     def __init__(
-        self, definition: Definition, parcel: Parcel, link: Link, flush_soon: Callable[[Journal], None]
+        self, definition: Definition, parcel: Parcel, link: Link, files: Files, flush_soon: Callable[[Journal], None]
     ) -> None:
         self.definition = definition
         self.parcel = parcel
@@ -41,12 +45,15 @@ class Attempt:
         progress = Progress(parcel.meta, definition.spec.steps)
         self.journal = Journal(parcel, progress, link, Awaiting() if self.is_async else Blocking(), flush_soon)
         self.steps = Steps(parcel, definition.spec.retries, self.journal)
+        self._files = files
+        self.outputs = Outputs(parcel, files, self.journal)
         self.steps.should_yield = self._yield_if_asked
 
     def become_current(self, client: Any) -> None:
-        """Makes this the job of `rq.get_current_job()` and of log lines, in the calling thread or task."""
+        """Makes this the job of `rq.get_current_job()`, log lines and uploads, in the calling thread or task."""
         current_job.set(RunningJob(self.parcel, client, self.journal.progress.meta, self.journal.save_meta))
         logs.job_id.set(self.parcel.id)
+        open_job_file.set(partial(self._files.open, self.parcel.id))
 
     async def run(self) -> None:
         """For a `def` handler, run this with `drive`. Afterwards `journal.lost` says if the job was taken away."""

@@ -25,7 +25,7 @@ def to_checkup(facts: dict[str, Any]) -> Checkup:
     job, meta = facts["job"], from_json(facts["meta"])
     status, current, total = job["status"], meta["current_step"], meta["total_steps"]
     updated_at = meta["updated_at"]
-    return {
+    checkup: Checkup = {
         "id": job["id"],
         "function": job["fn"],
         "status": status,
@@ -43,6 +43,9 @@ def to_checkup(facts: dict[str, Any]) -> Checkup:
         "result": read_result(facts["result"]) if facts.get("result") else None,
         "error": from_json(facts["error"]) if facts["error"] else None,
     }
+    if status == "finished" and "redirect" in job:
+        checkup["redirect"] = job["redirect"].replace("{id}", job["id"])
+    return checkup
 
 
 def _waiting(facts: dict[str, Any]) -> str | None:
@@ -73,4 +76,5 @@ def _eta(facts: dict[str, Any], current: int, total: int | None, updated_at: str
         return None
     elapsed = datetime.fromisoformat(updated_at).timestamp() - job["started"] / 1000
     # One quick first step says nothing about the rest.
-    return int(ceil(elapsed / done * (total - current))) if elapsed >= 1 else None
+    left: float = elapsed / done * (total - current)
+    return ceil(left) if elapsed >= 1 else None

@@ -18,7 +18,7 @@ from redis.exceptions import TimeoutError as RedisTimeout
 
 log = logging.getLogger("passoff.store")
 
-_PARTS = "keys prelude job checkup post control lease claim attempt sweep catalog dispatch"
+_PARTS = "keys prelude job checkup post control lease claim attempt files sweep catalog dispatch"
 SCRIPT = "\n".join(files(__package__).joinpath(f"lua/{part}.lua").read_text() for part in _PARTS.split())
 _SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 

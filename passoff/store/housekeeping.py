@@ -5,8 +5,7 @@ import logging
 from typing import NoReturn
 
 from passoff.store.connection import StoreAway
-from passoff.store.jobs import millis
-from passoff.store.records import cause_of
+from passoff.store.records import cause_of, millis
 from passoff.store.store import Store
 
 log = logging.getLogger("passoff.store")

@@ -1,25 +1,21 @@
 """Jobs as their senders see them: post, checkup, cancel, retry."""
 
 import asyncio
-import hashlib
-import json
-import re
 import secrets
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass
-from math import ceil
+from math import inf
 from typing import Any, Literal
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from passoff.checkup import ENDS, Checkup
 from passoff.spec import FunctionSpec
 from passoff.store.checkups import to_checkup
 from passoff.store.connection import Connection
-from passoff.store.records import job_record, origin_of
-
-_JOB_ID = re.compile("[0-9a-f]{32}")
+from passoff.store.job_files import JOB_ID
+from passoff.store.post import Post
 
 # A job's place in line and its worker's silence change with no announcement.
 _LOOK_AGAIN = 2.5
@@ -28,66 +24,31 @@ _LOOK_AGAIN = 2.5
 class Refused(Exception):
     """Redis answered no.
 
-    `memory`, `backlog`: there is no room. `key`: the idempotency key was used for other content.
+    `memory`, `backlog`: there is no room. `rate`: the sender must wait.
+    `key`: the idempotency key was used for other content.
     `state`: the job's status does not allow it.
     """
 
-    def __init__(self, reason: Literal["memory", "backlog", "key", "state"]) -> None:
+    def __init__(self, reason: Literal["memory", "backlog", "rate", "key", "state"], wait: float = 0) -> None:
         super().__init__(reason)
         self.reason = reason
-
-
-@dataclass(slots=True)
-class Post:
-    spec: FunctionSpec
-    form: dict[str, Any]
-    idempotency_key: str | None = None
-    trusted: bool = False
-    """Whether the sender holds the token. Its keys are apart from anonymous ones."""
-
-
-def millis(seconds: float) -> int:
-    return ceil(seconds * 1000)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:40]
-
-
-def post_op(post: Post, job_id: str, now: float) -> dict[str, Any]:
-    spec = post.spec
-    origin = origin_of(spec.queue, spec.priority)
-    repeats: list[dict[str, Any]] = []
-    if post.idempotency_key is not None:
-        repeats.append({"digest": _digest(spec.name, post.trusted, "header", post.idempotency_key), "strict": True})
-    job = {
-        "id": job_id,
-        "fn": spec.name,
-        "queue": spec.queue,
-        "level": spec.priority,
-        "origin": origin,
-        "keep": millis(spec.keep),
-        "timeout": millis(spec.timeout),
-        "retries": spec.retries,
-        "repeats": [wanted["digest"] for wanted in repeats] or None,
-    }
-    return {
-        "job": job,
-        "record": job_record(spec, origin, to_json(post.form), now),
-        "repeats": repeats,
-        "content": _digest(post.form) if repeats else None,
-    }
+        self.wait = wait
 
 
 class Jobs:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, backlog: int, rate_limit: int) -> None:
+        self._limits = {"backlog": backlog, "rate": rate_limit}
         self._connection = connection
         self._followers: dict[str, set[asyncio.Event]] = {}
 
     async def post(self, post: Post) -> Checkup:
         """Returns once Redis has the job on disk."""
-        op = post_op(post, secrets.token_hex(16), self._connection.now())
-        return _read(await self._connection.call("post", **op))
+        return _read(await self._connection.call("post", **post.as_op(self._connection.now()), **self._limits))
+
+    async def check_room(self, spec: FunctionSpec, sender: str | None) -> None:
+        """Raises what `post` would, before a large body is read. This counts as the sender's post."""
+        if refusal := await self._connection.call("check_room", queue=spec.queue, sender=sender, **self._limits):
+            _read(refusal)
 
     async def checkup(self, job_id: str) -> Checkup | None:
         return await self._about("checkup", job_id)
@@ -100,19 +61,20 @@ class Jobs:
 
     async def log(self, job_id: str) -> list[dict[str, Any]] | None:
         """Lines with `at`, `attempt`, `level` and `text`. The level `EVENT` marks what Passoff did to the job."""
-        lines = _JOB_ID.fullmatch(job_id) and await self._connection.call("log", id=job_id)
+        lines = JOB_ID.fullmatch(job_id) and await self._connection.call("log", id=job_id)
         return [from_json(line) for line in lines] if isinstance(lines, list) else None
 
-    async def follow(self, job_id: str) -> AsyncGenerator[Checkup, None]:
-        """Yields the checkup at once and at each change, until the job ends."""
+    async def follow(self, job_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
+        """Yields the checkup at once and at each change, and again after a silence, until the job ends."""
         changed = asyncio.Event()
         followers = self._followers.setdefault(job_id, set())
         followers.add(changed)
         try:
-            last = None
+            last, yielded = None, 0.0
             while checkup := await self.checkup(job_id):
-                if checkup != last:
-                    yield (last := checkup)
+                if checkup != last or time.monotonic() - yielded > repeat_after:
+                    last, yielded = checkup, time.monotonic()
+                    yield checkup
                 if checkup["status"] in ENDS:
                     return
                 with suppress(TimeoutError):
@@ -130,11 +92,11 @@ class Jobs:
                 changed.set()
 
     async def _about(self, op: str, job_id: str, **arguments: Any) -> Checkup | None:
-        facts = _JOB_ID.fullmatch(job_id) and await self._connection.call(op, id=job_id, **arguments)
+        facts = JOB_ID.fullmatch(job_id) and await self._connection.call(op, id=job_id, **arguments)
         return _read(facts) if facts else None
 
 
 def _read(facts: dict[str, Any]) -> Checkup:
     if "refused" in facts:
-        raise Refused(facts["refused"])
+        raise Refused(facts["refused"], facts.get("wait", 0) / 1000)
     return to_checkup(facts)

@@ -45,6 +45,9 @@ class MemoryJob:
             logged=len(self.log),
         )
 
+    def named(self, prefix: str) -> dict[str, str]:
+        return {field.removeprefix(prefix): value for field, value in self.steps.items() if field.startswith(prefix)}
+
     def now(self) -> float:
         """Waits pass at once."""
         return time.time() + self._skipped

@@ -28,6 +28,10 @@ class _Verbatim:
         return value
 
 
+def millis(seconds: float) -> int:
+    return ceil(seconds * 1000)
+
+
 def origin_of(queue: str, level: int) -> str:
     """The RQ queue for one priority of a queue."""
     return queue if level == DEFAULT_PRIORITY else f"{queue}.p{level}"

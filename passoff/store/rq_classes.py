@@ -15,8 +15,7 @@ from rq.job import _current_job as current_job
 from rq.serializers import JSONSerializer
 
 from passoff.store.holder import Parcel
-from passoff.store.jobs import millis
-from passoff.store.records import cause_of, failure_record
+from passoff.store.records import cause_of, failure_record, millis
 from passoff.store.store import Store
 
 __all__ = ["LeasingWorker", "RunningJob", "current_job", "plain_client"]

@@ -7,6 +7,7 @@ from redis import RedisError
 
 from passoff.store.catalog import Catalog
 from passoff.store.connection import Connection
+from passoff.store.job_files import JobFiles
 from passoff.store.jobs import Jobs
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ class Store:
     async def __aenter__(self) -> Self:
         self.connection = Connection(self.settings.redis_url, patient=self._patient)
         self.catalog = Catalog(self.connection)
-        self.jobs = Jobs(self.connection)
+        self.jobs = Jobs(self.connection, self.settings.backlog, self.settings.rate_limit)
+        self.files = JobFiles(self.connection)
         if self._listening:
             self.connection.listen("passoff:changes", self._hear)
         return self

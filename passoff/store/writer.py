@@ -8,8 +8,7 @@ from pydantic_core import to_json
 from passoff.checkup import JobError
 from passoff.store.connection import Reply, pack
 from passoff.store.holder import Parcel
-from passoff.store.jobs import millis
-from passoff.store.records import cause_of, failure_record, success_record
+from passoff.store.records import cause_of, failure_record, millis, success_record
 
 Op = dict[str, Any]
 
@@ -40,6 +39,9 @@ class Writer:
 
     def record(self) -> Op:
         return {"op": "record"}
+
+    def expect_files(self) -> Op:
+        return {"op": "expect_files"}
 
     def finish(self, result_json: bytes) -> Op:
         return {"op": "finish", "result": success_record(result_json, **self._execution())}

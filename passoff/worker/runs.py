@@ -16,6 +16,7 @@ from typing import Any, Protocol
 import uvloop
 
 from passoff.definition import Definition
+from passoff.files import open_files
 from passoff.replay.attempt import Attempt
 from passoff.replay.journal import Journal
 from passoff.replay.manner import drive
@@ -47,6 +48,7 @@ class Host:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.client = plain_client(store.settings.redis_url)
+        self.files = open_files(store.settings)
         self.loop = asyncio.get_running_loop()
         # Claims bound the number of attempts, and a thread is made only when none is idle.
         self.threads = ThreadPoolExecutor(100_000, "passoff-job")
@@ -94,7 +96,7 @@ class SharedRun:
     def __init__(self, host: Host, definition: Definition, parcel: Parcel) -> None:
         self.parcel = parcel
         self._host = host
-        self._attempt = Attempt(definition, parcel, host.store.connection, host.flush_soon)
+        self._attempt = Attempt(definition, parcel, host.store.connection, host.files, host.flush_soon)
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
 

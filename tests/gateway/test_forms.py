@@ -137,9 +137,8 @@ def test_an_unknown_charset_is_refused(site, charset):
     assert "charset" in refusal(site, 415, "name=x", f"{URLENCODED}; charset={charset}")["detail"]
 
 
-def test_a_file_input_left_empty_is_ignored_and_a_file_is_refused(site):
+def test_a_file_input_left_empty_is_ignored(site):
     assert received(site, multipart(("name", "", '; filename=""')), MULTIPART)["name"] == "nobody"
-    assert "no files" in refusal(site, 415, multipart(("name", "x", '; filename="a.txt"')), MULTIPART)["detail"]
 
 
 @pytest.mark.parametrize("missing", [3, 8, 12, 1000])

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, ValidationError
 
-from passoff import Fail, RetryAfter, current, function
+from passoff import Fail, RetryAfter, Upload, current, function
 from passoff.replay.progress import Progress
-from passoff.testing import run
+from passoff.testing import File, run
 
 
 class User(BaseModel):
@@ -193,3 +193,20 @@ def test_no_crash_moves_the_bar_back_or_changes_the_count(moves, crashes):
         outcome = run(handler, crash_after=[f"Step {n}" for n in crashes])
     assert shown == sorted(shown)
     assert outcome.current_step == sum(moves) + len(moves)
+
+
+class Photo(BaseModel):
+    photo: Upload
+
+
+def test_files_go_in_and_come_out_across_a_crash():
+    @function
+    def handler(form: Photo, ctx):
+        def shout():
+            with form.photo.open() as file:
+                return ctx.save(form.photo.filename, file.read().upper())
+
+        return ctx.step("Shouting", shout)
+
+    outcome = run(handler, {"photo": File("a b.txt", b"hello")}, crash_after="Shouting")
+    assert (outcome.files, outcome.result.split("/")[-1]) == ({"a b.txt": b"HELLO"}, "a%20b.txt")

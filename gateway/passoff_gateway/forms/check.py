@@ -8,6 +8,7 @@ import jsonschema_rs
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from passoff_gateway.forms.formats import FORMATS
+from passoff_gateway.forms.uploads import received
 
 log = logging.getLogger("passoff.gateway")
 
@@ -16,6 +17,7 @@ Fault = tuple[Path, str]
 
 REQUIRED = "This field is required."
 UNEXPECTED = "This form has no such field."
+FILE_NEEDED = 'Choose a file. A form that sends one needs enctype="multipart/form-data".'
 INVALID = "This value is not accepted."
 TYPE_SENTENCES = {
     "integer": "Enter a whole number in digits only, like 42.",
@@ -28,6 +30,15 @@ TYPE_SENTENCES = {
 }
 
 
+class _UploadKeyword:
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def validate(self, value: object) -> None:
+        if not isinstance(value, str) or value not in received.get():
+            raise ValueError(FILE_NEEDED)
+
+
 class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
         try:
@@ -35,6 +46,7 @@ class Checker:
                 schema,
                 validate_formats=True,
                 formats={name: known.accepts for name, known in FORMATS.items()},
+                keywords={"x-upload": _UploadKeyword},
                 pattern_options=jsonschema_rs.FancyRegexOptions(syntax="engine"),  # The dialect that pydantic uses.
                 offline=True,
             )

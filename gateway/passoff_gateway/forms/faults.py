@@ -7,12 +7,15 @@ megabyte of wrong items, and doubles with each level of a union that holds itsel
 from collections.abc import Iterator
 from typing import Any
 
-from passoff_gateway.forms.check import INVALID, Fault, Path
+from passoff_gateway.forms.check import FILE_NEEDED, INVALID, Fault, Path
 from passoff_gateway.forms.shape import Shape
 
 
 def find_faults(shape: Shape, value: Any, path: Path) -> Iterator[Fault]:
     if (value is None and shape.nullable) or shape.checker.accepts(value):
+        return
+    if shape.kind == "file":
+        yield path, FILE_NEEDED
         return
     if shape.members:
         yield from find_faults(min(shape.members, key=lambda member: _distance(member, value)), value, path)

@@ -10,11 +10,13 @@ from passoff_gateway.forms.body import Body
 from passoff_gateway.forms.check import Fault
 from passoff_gateway.forms.faults import find_faults
 from passoff_gateway.forms.limits import MAX_ERRORS
-from passoff_gateway.forms.names import arrange
+from passoff_gateway.forms.names import Sent, arrange
 from passoff_gateway.forms.reader import Reader
 from passoff_gateway.forms.shape import Schema, Shapes
 from passoff_gateway.forms.text import parse_json
 from passoff_gateway.problems import Problem
+
+KEY_FIELD = "_key"
 
 # A thread costs more than a small form does, but a long list of addresses would hold up every other request.
 _SMALL_BODY = 4096
@@ -24,18 +26,22 @@ class Form:
     def __init__(self, schema: Schema) -> None:
         self.shape = Shapes(schema).of(schema)
 
-    async def read(self, body: Body) -> dict[str, Any]:
+    async def read(self, body: Body) -> tuple[dict[str, Any], str | None]:
+        """The form, and apart from it the `_key` that tells a repeat from a new post."""
         return self._read(body) if body.size <= _SMALL_BODY else await asyncio.to_thread(self._read, body)
 
-    def _read(self, body: Body) -> dict[str, Any]:
+    def _read(self, body: Body) -> tuple[dict[str, Any], str | None]:
         reader = Reader()
         if isinstance(body.content, str):
             value = _json_object(body.content)
+            key = value.pop(KEY_FIELD, None)
         else:
-            value = reader.group(self.shape, arrange(body.content, self.shape.fields), ())
+            sent = arrange(body.content, self.shape.fields)
+            key = "".join(sent.children.pop(KEY_FIELD, Sent()).values[-1:]).strip()
+            value = reader.group(self.shape, sent, ())
         if errors := _first_of_each_field(chain(reader.faults, find_faults(self.shape, value, ()))):
             raise Problem(422, "Some fields need another look.", errors=errors)
-        return value
+        return value, str(key) if key else None
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -12,6 +12,9 @@ _SEGMENT = re.compile(r"\[([^\]]*)\]|([^.\[\]]+)")
 _LINE_END = re.compile(r"\r\n?")
 
 
+Pairs = list[tuple[str, str]]
+
+
 @dataclass(slots=True)
 class Sent:
     """All that was sent under one name."""
@@ -45,16 +48,19 @@ def tidy(text: str) -> str:
     return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
+def split_name(name: str, literal: Container[str]) -> tuple[list[str], bool]:
+    """The segments, and whether the name ends in `[]`. A name in `literal` is an alias with a dot or a bracket."""
+    if name in literal or not _NESTED.fullmatch(name):
+        return [name], False
+    if len(_SEGMENT.split(name, MAX_DEPTH)[-1]) > 0:
+        raise Problem(413, f"A field's name may be nested at most {MAX_DEPTH} levels deep.")
+    return [bracketed or bare for bracketed, bare in _SEGMENT.findall(name.removesuffix("[]"))], name.endswith("[]")
+
+
 def arrange(pairs: Iterable[tuple[str, str]], literal: Container[str]) -> Sent:
-    """Names in `literal` are taken whole, for a field whose alias holds a dot or a bracket."""
     root = Sent()
     for name, value in pairs:
-        segments, listed = [name], False
-        if name not in literal and _NESTED.fullmatch(name):
-            listed = name.endswith("[]")
-            if len(_SEGMENT.split(name, MAX_DEPTH)[-1]) > 0:
-                raise Problem(413, f"A field's name may be nested at most {MAX_DEPTH} levels deep.")
-            segments = [bracketed or bare for bracketed, bare in _SEGMENT.findall(name.removesuffix("[]"))]
+        segments, listed = split_name(name, literal)
         node = root
         for segment in segments:
             node = node.children.setdefault(segment, Sent())

@@ -1,6 +1,7 @@
 """A field's JSON Schema, reduced to what reading and drawing a form need to know."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,7 +10,9 @@ from pydantic_core import to_json
 from passoff_gateway.forms.check import Checker
 
 Schema = dict[str, Any]
-Kind = Literal["string", "integer", "number", "decimal", "boolean", "choice", "list", "tuple", "object", "union", "any"]
+Kind = Literal[
+    "string", "integer", "number", "decimal", "boolean", "choice", "list", "tuple", "object", "union", "any", "file"
+]
 
 _KINDS: dict[str, Kind] = {
     "string": "string",
@@ -76,6 +79,8 @@ class Shape:
             return "decimal" if is_decimal else "union"
         if ("enum" in self.schema or "const" in self.schema) and self.schema.get("type") != "boolean":
             return "choice"
+        if self.schema.get("x-upload"):
+            return "file"
         if "prefixItems" in self.schema:
             return "tuple"
         return _KINDS.get(str(self.schema.get("type")), "any")
@@ -141,12 +146,33 @@ class Shape:
 
     @cached_property
     def holds_secret(self) -> bool:
+        return any(shape.secret for shape in self._all_within())
+
+    @cached_property
+    def holds_file(self) -> bool:
+        return any(shape.kind == "file" for shape in self._all_within())
+
+    def at(self, segments: Sequence[str]) -> set["Shape"]:
+        """What a value sent under this name could be read as."""
+        shapes = self._or_members()
+        for segment in segments:
+            inner = (shape._inner(segment) for shape in shapes)
+            shapes = {each for shape in inner if shape for each in shape._or_members()}
+        return shapes | {each for shape in shapes if shape.kind == "list" for each in shape.item._or_members()}
+
+    def _or_members(self) -> set["Shape"]:
+        return set(self.members) or {self}
+
+    def _inner(self, segment: str) -> "Shape | None":
+        if self.kind in ("list", "any"):
+            return self.item
+        return self.fields.get(segment) or (self.extra if self.kind == "object" else None)
+
+    def _all_within(self) -> set["Shape"]:
         seen: set[Shape] = set()
         todo = [self]
         while todo:
             shape = todo.pop()
-            if shape.secret:
-                return True
             if shape in seen:
                 continue
             seen.add(shape)
@@ -155,7 +181,7 @@ class Shape:
                 todo.append(shape.item)
             if shape.kind == "object" and shape.extra:
                 todo.append(shape.extra)
-        return False
+        return seen
 
 
 def as_text(value: Any) -> str:

@@ -3,28 +3,32 @@
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
-from passoff.checkup import ENDS, Checkup
+from passoff.checkup import Checkup
 from passoff.store import Refused
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.origins import refuse_other_sites
 from passoff_gateway.pages.views import progress_page
 from passoff_gateway.problems import Problem
-from passoff_gateway.replies import json_reply, to_progress_page, wants_page
+from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants_page
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
-    return json_reply(await _find(gateway, request))
+    return json_reply(await find(gateway, request))
 
 
 async def progress(gateway: Gateway, request: Request) -> Response:
-    job = await _find(gateway, request)
-    spec = await gateway.store.catalog.get(job["function"]) if job["status"] in ENDS else None
+    job = await find(gateway, request)
+    if "redirect" in job:
+        return RedirectResponse(job["redirect"], 303, {**PRIVATE, "referrer-policy": "no-referrer"})
+    spec = await gateway.store.catalog.get(job["function"])
     return progress_page(job, gateway.form(spec).shape if spec and spec.public else None)
 
 
 async def cancel(gateway: Gateway, request: Request) -> Response:
-    job = await _find(gateway, request)
+    refuse_other_sites(request, gateway.store.settings.origins)
+    job = await find(gateway, request)
     spec = await gateway.store.catalog.get(job["function"])
     if not (spec and spec.public):
         gateway.require_token(request)
@@ -40,11 +44,12 @@ async def _change(request: Request, change: Callable[[str], Awaitable[Checkup | 
     try:
         job = _known(await change(request.path_params["id"]))
     except Refused:
-        raise Problem(409, refusal) from None
-    return to_progress_page(job) if wants_page(request) else json_reply(job)
+        if not wants_page(request):
+            raise Problem(409, refusal) from None
+    return to_progress_page(request.path_params["id"]) if wants_page(request) else json_reply(job)
 
 
-async def _find(gateway: Gateway, request: Request) -> Checkup:
+async def find(gateway: Gateway, request: Request) -> Checkup:
     return _known(await gateway.store.jobs.checkup(request.path_params["id"]))
 
 

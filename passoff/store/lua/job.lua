@@ -60,7 +60,7 @@ local function leave_line(name, id)
 end
 
 local function expiry_entry(job)
-  return table.concat({job.id, job.fn, job.origin, job.status}, ' ')
+  return table.concat({job.id, job.fn, job.origin, job.status, job.files and 'files' or 'none'}, ' ')
 end
 
 local function vacate(job)

@@ -21,7 +21,7 @@ local key = {
   catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
 
   -- Jobs.
-  steps = 'passoff:steps:',         -- ID         hash    job        step:NAME -> record, tries:NAME -> count
+  steps = 'passoff:steps:',         -- ID         hash    job        step:NAME -> record, tries:NAME -> count, file:NAME -> stored name
   log = 'passoff:log:',             -- ID         list    job
   repeats = 'passoff:repeat:',      -- DIGEST     string  job, or `dedupe` seconds; the ids that a repeated post gets
   index = 'passoff:index:',         -- FUNCTION:STATUS zset while not empty; id -> since when
@@ -30,6 +30,8 @@ local key = {
   backlog = 'passoff:backlog',      --            hash    queue -> jobs queued or scheduled
   due = 'passoff:due',              --            zset    scheduled id -> when
   expiry = 'passoff:expiry',        --            zset    ended job -> when `keep` is over
+  trash = 'passoff:trash',          --            zset    id with files and no job -> when they may be deleted
+  rate = 'passoff:rate:',           -- ADDRESS    string  a minute   anonymous posts
 
   -- Leases.
   leases = 'passoff:leases',        --            zset    holder -> when its lease lapses

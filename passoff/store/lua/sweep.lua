@@ -2,7 +2,8 @@
 local function forget_expired()
   local entries = ripe(key.expiry)
   for _, entry in ipairs(entries) do
-    local id, fn, origin, status = string.match(entry, '^(%S+) (%S+) (%S+) (%S+)')
+    local id, fn, origin, status, files = string.match(entry, '^(%S+) (%S+) (%S+) (%S+) (%S+)')
+    if files == 'files' then call('ZADD', key.trash, now, id) end
     call('ZREM', registry(status, origin), id)
     call('ZREM', index(fn, status), id)
     call('ZREM', key.expiry, entry)

@@ -1,0 +1,65 @@
+"""Streams a post's files to storage."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Self
+
+from passoff.files import Files, NewFile
+from passoff.store import Store, StoreAway
+from passoff.upload import upload_name, upload_reference
+
+received: ContextVar[frozenset[str]] = ContextVar("received", default=frozenset())
+"""The references of the files that came with this post. No other text passes for a file."""
+
+
+class Uploaded(str):
+    """A file's reference, which takes its place among the form's values."""
+
+    filename: str
+
+
+class Uploads:
+    """The files of one post. On the way out they are deleted, unless a job now owns them."""
+
+    def __init__(self, store: Store, files: Files, job_id: str) -> None:
+        self._store, self._files, self._job_id = store, files, job_id
+        self._file: NewFile | None = None
+        self.count = 0
+        self.owned = False
+
+    async def __aenter__(self) -> Self:
+        received.set(frozenset())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._file:
+            await asyncio.to_thread(self._file.close)
+        if self.count and not self.owned:
+            await asyncio.to_thread(self._files.delete, self._job_id)
+            with suppress(StoreAway):
+                await self._store.files.cleared(self._job_id)
+
+    async def begin(self) -> None:
+        if not self.count:
+            await self._store.files.expect(self._job_id)
+        self.count += 1
+        self._size, self._digest = 0, hashlib.sha256()
+        self._file = await asyncio.to_thread(self._files.create, self._job_id, upload_name(self.count))
+
+    async def write(self, data: bytes) -> None:
+        assert self._file
+        self._size += len(data)
+        self._digest.update(data)
+        await asyncio.to_thread(self._file.write, data)
+
+    async def end(self, filename: str, content_type: str) -> Uploaded:
+        assert self._file
+        await asyncio.to_thread(self._file.commit)
+        self._file.close()
+        self._file = None
+        upload = Uploaded(upload_reference(self.count, filename, content_type, self._size, self._digest.hexdigest()))
+        upload.filename = filename
+        received.set(received.get() | {upload})
+        return upload

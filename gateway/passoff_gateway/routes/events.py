@@ -1,0 +1,40 @@
+"""A job's checkups as server-sent events."""
+
+from contextlib import aclosing, suppress
+
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from passoff.store import StoreAway
+from passoff_gateway.gateway import Gateway
+from passoff_gateway.replies import PRIVATE
+from passoff_gateway.routes.jobs import find
+
+# Well inside the 60 s after which nginx and most load balancers close a silent connection.
+_REPEAT_AFTER = 15
+
+
+class _Stream(Response):
+    media_type = "text/event-stream"
+
+    def __init__(self, gateway: Gateway, job_id: str) -> None:
+        self._gateway, self._job_id = gateway, job_id
+        self.status_code = 200
+        self.init_headers({**PRIVATE, "x-accel-buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        checkups = self._gateway.store.jobs.follow(self._job_id, repeat_after=_REPEAT_AFTER)
+        with suppress(TimeoutError, StoreAway):
+            async with aclosing(checkups), self._gateway.waits.while_connected(receive):
+                async for checkup in checkups:
+                    event = b"retry: 1000\ndata: %b\n\n" % to_json(checkup)
+                    await send({"type": "http.response.body", "body": event, "more_body": True})
+        await send({"type": "http.response.body"})
+
+
+async def events(gateway: Gateway, request: Request) -> Response:
+    job = await find(gateway, request)
+    return Response(media_type=_Stream.media_type) if request.method == "HEAD" else _Stream(gateway, job["id"])
