@@ -10,6 +10,7 @@ from passoff_gateway.forms.limits import MAX_INDEX
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS
 from passoff_gateway.forms.shape import Shape, as_text
+from passoff_gateway.forms.uploads import Uploaded
 from passoff_gateway.pages.inputs import Attributes, input_attributes, is_long_text, text_checks
 from passoff_gateway.pages.words import field_label, label, place
 
@@ -30,6 +31,8 @@ class Control:
     """The value, the label, and whether it is chosen."""
     children: list["Control"] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    lost_files: list[str] = field(default_factory=list)
+    """The names of the files in a refused post. No page can choose them again for the visitor."""
 
 
 @dataclass(frozen=True)
@@ -113,9 +116,15 @@ def _is_group(shape: Shape, spot: Spot) -> bool:
 
 
 def _fill(control: Control, shape: Shape, sent: Sent, loose: bool) -> None:
-    values = [] if shape.holds_secret else sent.values
+    values = sent.values
+    if shape.kind == "list":
+        values = values + [value for row in sent.children.values() for value in row.values]
+    control.lost_files = [value.filename for value in values if isinstance(value, Uploaded)]
+    values = [] if shape.holds_secret else [value for value in values if not isinstance(value, Uploaded)]
     control.value = values[-1] if values else ""
-    if shape.kind == "boolean":
+    if shape.kind == "file" or (shape.kind == "list" and shape.item.kind == "file"):
+        _fill_file(control, shape)
+    elif shape.kind == "boolean":
         _fill_boolean(control, shape, loose)
     elif shape.kind == "choice":
         control.widget = "select"
@@ -123,8 +132,6 @@ def _fill(control: Control, shape: Shape, sent: Sent, loose: bool) -> None:
         if shape.nullable or not any(chosen for _, _, chosen in control.options):
             control.options.insert(0, ("", "No answer" if control.optional else "Choose…", False))
     elif shape.kind == "list":
-        if not shape.holds_secret:
-            values = values + [value for row in sent.children.values() for value in row.values]
         _fill_list(control, shape, values)
     elif shape.kind in ("object", "tuple") or any(member.kind == "object" for member in shape.members):
         control.widget = "textarea"
@@ -135,6 +142,15 @@ def _fill(control: Control, shape: Shape, sent: Sent, loose: bool) -> None:
         control.attributes |= text_checks(shape) if is_long_text(shape) else input_attributes(shape, control.value)
         if shape.schema.get("default") is not None and not shape.secret:
             control.attributes["placeholder"] = as_text(shape.schema["default"])
+
+
+def _fill_file(control: Control, shape: Shape) -> None:
+    control.value = ""
+    control.attributes |= {"type": "file", "accept": shape.schema.get("accept")}
+    if shape.kind == "list":
+        control.attributes["multiple"] = ""
+        if not shape.schema.get("minItems"):
+            control.attributes["required"] = None
 
 
 def _fill_boolean(control: Control, shape: Shape, loose: bool) -> None:

@@ -8,14 +8,19 @@ from starlette.responses import HTMLResponse
 from passoff_gateway.forms.shape import as_text
 from passoff_gateway.pages import words
 from passoff_gateway.pages.assets import asset_url
+from passoff_gateway.pages.downloads import download_name, downloads_in
 from passoff_gateway.replies import PRIVATE
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action "
+)
+MAY_REDIRECT = {"content-security-policy": _POLICY + "http: https:"}
+"""For a page whose post can end at a function's `redirect`. Browsers hold every hop after a post to `form-action`."""
 
 _HEADERS = {
     **PRIVATE,
-    "content-security-policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
+    "content-security-policy": _POLICY + "'self'",
     # Not "no-referrer": that would also blank the Origin header of our own forms' posts.
     "referrer-policy": "same-origin",
 }
@@ -31,6 +36,8 @@ _environment = Environment(
 _environment.globals["asset_url"] = asset_url
 _environment.filters |= {
     "as_text": as_text,
+    "download_name": download_name,
+    "downloads_in": downloads_in,
     "label": words.label,
     "paragraphs": words.paragraphs,
     "time_left": words.time_left,

@@ -1,5 +1,7 @@
 """The pages, each from plain data."""
 
+import secrets
+
 from starlette.responses import Response
 
 from passoff.checkup import ENDS, Checkup
@@ -7,8 +9,9 @@ from passoff.spec import FunctionSpec
 from passoff_gateway.forms.body import Pairs
 from passoff_gateway.forms.names import arrange
 from passoff_gateway.forms.shape import Shape
+from passoff_gateway.forms.uploads import Uploaded
 from passoff_gateway.pages.controls import Drawing
-from passoff_gateway.pages.render import page
+from passoff_gateway.pages.render import MAY_REDIRECT, page
 from passoff_gateway.pages.words import place
 from passoff_gateway.problems import Problem
 
@@ -18,12 +21,26 @@ def index_page(specs: list[FunctionSpec]) -> Response:
 
 
 def form_page(spec: FunctionSpec, shape: Shape) -> Response:
-    return page("form.html", spec=spec, drawing=Drawing(shape), problem=None)
+    return _form_page(spec, shape, Drawing(shape), "", None)
 
 
 def refused_form_page(spec: FunctionSpec, shape: Shape, pairs: Pairs, problem: Problem) -> Response:
     drawing = Drawing(shape, arrange(pairs, shape.fields), problem.errors)
-    return page("form.html", problem.status, problem.headers, spec=spec, drawing=drawing, problem=problem)
+    key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
+    return _form_page(spec, shape, drawing, key, problem)
+
+
+def _form_page(spec: FunctionSpec, shape: Shape, drawing: Drawing, key: str, problem: Problem | None) -> Response:
+    return page(
+        "form.html",
+        problem.status if problem else 200,
+        {**(problem.headers if problem else {}), **(MAY_REDIRECT if spec.redirect else {})},
+        spec=spec,
+        drawing=drawing,
+        key=key or secrets.token_urlsafe(16),
+        multipart=shape.holds_file,
+        problem=problem,
+    )
 
 
 def progress_page(job: Checkup, public_form: Shape | None) -> Response:
@@ -31,6 +48,8 @@ def progress_page(job: Checkup, public_form: Shape | None) -> Response:
     result = job["result"] if isinstance(job["result"], dict) else {}
     return page(
         "progress.html",
+        200,
+        MAY_REDIRECT,  # Cancel may be pressed just after the job has finished.
         job=job,
         ended=job["status"] in ENDS,
         early={key: value for key, value in job["data"].items() if key not in result or result[key] != value},

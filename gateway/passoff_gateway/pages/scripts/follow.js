@@ -43,9 +43,7 @@ export async function* checkups(url) {
         const reply = await fetch(streaming ? `${url}/events` : url, { signal: request.signal });
         if (reply.status === 404 && !streaming) return;
         if (reply.ok && !streaming) job = parse(await reply.text());
-        else if (reply.ok) {
-          for await (const news of events(reply, () => giveUpIn(SILENCE))) yield news;
-        }
+        else if (reply.ok) yield* events(reply, () => giveUpIn(SILENCE));
       } catch {
         // The next plain checkup tells whether the gateway is there.
       }

@@ -43,7 +43,7 @@ export class Journey {
     this.busy = true;
     this.panel?.remove();
     this.panel = new Panel(this.form);
-    this.panel.draw({ status: "sending" });
+    this.panel.draw({ status: this.kept?.id ? "scheduled" : "sending" });
     this.panel.offerCancel();
     try {
       await work();
