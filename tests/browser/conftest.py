@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser import other_site
 from tests.gateway.site import FUNCTIONS
 from tests.stack import Stack
 
@@ -14,7 +15,10 @@ expect.set_options(timeout=30_000)
 def browser():
     with sync_playwright() as playwright:
         # With none on PATH, Playwright looks for the one that it installs itself.
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("chromium-browser"))
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium") or shutil.which("chromium-browser"),
+            args=["--no-proxy-server", "--host-resolver-rules=MAP shop.test 127.0.0.1"],
+        )
 
 
 @pytest.fixture
@@ -24,9 +28,9 @@ def open_page(browser):
 
     def open_page(url, **options):
         contexts.append(context := browser.new_context(**options))
+        context.on("weberror", lambda failure: complaints.append(failure.error))
+        context.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
         page = context.new_page()
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
         page.goto(url)
         return page
 
@@ -40,4 +44,10 @@ def open_page(browser):
 def site():
     with Stack() as stack:
         stack.up(FUNCTIONS)
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def shop():
+    with other_site.shop() as stack:
         yield stack

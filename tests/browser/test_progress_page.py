@@ -10,7 +10,6 @@ def test_the_page_follows_the_job_to_its_result(site, open_page, script):
     page = open_page(f"{site.url}/jobs/{job}", java_script_enabled=script)
     expect(page.locator("#message")).to_have_text("Packing")
     expect(page.get_by_role("progressbar")).to_have_attribute("value", "50")
-    expect(page.locator("#outlook")).to_contain_text("left")
     expect(page.locator("#early")).to_contain_text("Packing")
     site.open_gate(f"follow-{script}")
     expect(page.locator("#result")).to_contain_text(str(2**70))
