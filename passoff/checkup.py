@@ -12,6 +12,7 @@ ENDS = frozenset({"finished", "failed", "canceled", "skipped"})
 class FieldError(TypedDict):
     pointer: str
     detail: str
+    parameter: NotRequired[str]
 
 
 class JobError(TypedDict):
@@ -37,6 +38,7 @@ class Checkup(TypedDict):
     result: Any
     error: JobError | None
     redirect: NotRequired[str]
+    ids: NotRequired[list[str]]
 
 
 def pointer(path: Sequence[str | int]) -> str:

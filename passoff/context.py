@@ -1,10 +1,13 @@
 """The `ctx` that a handler gets. The logic is in `replay/`, written once for both kinds of handler."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 
+from pydantic import BaseModel
+
+from passoff.errors import ItemError
 from passoff.replay.manner import drive
 
 if TYPE_CHECKING:
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class _Context:
@@ -57,6 +61,52 @@ class Context(_Context):
         """Runs `fn` and records its result. A later attempt gets that result without running `fn`."""
         return drive(self._attempt.steps.run(name, fn, args, kwargs))
 
+    @overload
+    def map(
+        self,
+        name: str,
+        fn: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["raise"] = "raise",
+    ) -> list[R]: ...
+    @overload
+    def map(
+        self,
+        name: str,
+        fn: Callable[[T], R],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["raise"] = "raise",
+    ) -> list[R]: ...
+    @overload
+    def map(
+        self,
+        name: str,
+        fn: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["collect"],
+    ) -> list[R | ItemError]: ...
+    @overload
+    def map(
+        self, name: str, fn: Callable[[T], R], items: Iterable[T], *, forks: int = 10, errors: Literal["collect"]
+    ) -> list[R | ItemError]: ...
+    def map(
+        self, name: str, fn: Callable[[T], Any], items: Iterable[T], *, forks: int = 10, errors: str = "raise"
+    ) -> list[Any]:
+        """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
+        return drive(self._attempt.maps.run(name, fn, items, forks, errors))
+
+    def submit(
+        self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
+    ) -> str:
+        """Queues another job, once across attempts, and returns its id."""
+        return drive(self._attempt.submit(name, function, form, options))
+
     def sleep(self, name: str, seconds: float) -> None:
         """Waits without holding a worker. The handler then runs again from the top."""
         self._attempt.steps.sleep(name, seconds)
@@ -76,6 +126,52 @@ class AsyncContext(_Context):
     async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Runs `fn` and records its result. A plain function runs on a thread, so it may block."""
         return await self._attempt.steps.run(name, fn, args, kwargs)
+
+    @overload
+    async def map(
+        self,
+        name: str,
+        fn: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["raise"] = "raise",
+    ) -> list[R]: ...
+    @overload
+    async def map(
+        self,
+        name: str,
+        fn: Callable[[T], R],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["raise"] = "raise",
+    ) -> list[R]: ...
+    @overload
+    async def map(
+        self,
+        name: str,
+        fn: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        *,
+        forks: int = 10,
+        errors: Literal["collect"],
+    ) -> list[R | ItemError]: ...
+    @overload
+    async def map(
+        self, name: str, fn: Callable[[T], R], items: Iterable[T], *, forks: int = 10, errors: Literal["collect"]
+    ) -> list[R | ItemError]: ...
+    async def map(
+        self, name: str, fn: Callable[[T], Any], items: Iterable[T], *, forks: int = 10, errors: str = "raise"
+    ) -> list[Any]:
+        """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
+        return await self._attempt.maps.run(name, fn, items, forks, errors)
+
+    async def submit(
+        self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
+    ) -> str:
+        """Queues another job, once across attempts, and returns its id."""
+        return await self._attempt.submit(name, function, form, options)
 
     async def sleep(self, name: str, seconds: float) -> None:
         """Waits without holding a worker. The handler then runs again from the top."""

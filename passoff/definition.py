@@ -1,13 +1,14 @@
 """The `@function` decorator."""
 
 import inspect
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
 
+from passoff.cron import next_tick
 from passoff.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -20,6 +21,11 @@ class Options(TypedDict, total=False):
     timeout: float
     queue: str
     priority: int
+    expires: float | None
+    ignorable: bool
+    concurrency: int | None
+    cron: str | None
+    timezone: str
     isolate: bool
     dedupe: float | None
     redirect: str | None
@@ -48,6 +54,8 @@ class Definition:
         except ValidationError as error:
             problem = error.errors()[0]
             raise ValueError(f"{name}: {problem['loc'][0]}={problem['input']!r}: {problem['msg']}") from None
+        if self._spec.cron is not None:
+            next_tick(self._spec.cron, self._spec.timezone, time.time())
 
     @cached_property
     def form(self) -> TypeAdapter[Any]:
@@ -59,10 +67,12 @@ class Definition:
         schema = self.form.json_schema()
         if schema.get("type") != "object" and "$ref" not in schema:
             raise TypeError(f"The form of {self._spec.name} must be a pydantic model, or dict.")
-        found: dict[str, Any] = {"form_schema": schema, "folder": self.folder}
-        if "max_body" not in self._spec.model_fields_set and b'"x-upload":true' in to_json(schema):
-            found["max_body"] = MAX_BODY_WITH_UPLOAD
-        return self._spec.model_copy(update=found)
+        if self._spec.cron and schema.get("required"):
+            raise TypeError(f"Cron runs {self._spec.name} with an empty form, so give every field a default.")
+        spec = self._spec.model_copy(update={"form_schema": schema, "folder": self.folder})
+        if "max_body" not in spec.model_fields_set and spec.takes_files():
+            return spec.model_copy(update={"max_body": MAX_BODY_WITH_UPLOAD})
+        return spec
 
 
 @overload

@@ -1,5 +1,6 @@
-"""The exceptions that steer a job."""
+"""The exceptions that users raise or catch, and those that steer a job."""
 
+from passoff.checkup import FieldError
 from passoff.spec import TEN_YEARS
 
 
@@ -22,3 +23,20 @@ class Interrupt(BaseException):
 
 class Misuse(Exception):
     """A mistake in a handler that no retry would mend. The message says how to mend it, and holds no value."""
+
+
+class ItemError(Exception):
+    """Takes the place of a failed item's result in `ctx.map(..., errors="collect")`."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class ClientError(Exception):
+    """The gateway refused. `status` is None if it could not be reached."""
+
+    def __init__(self, status: int | None, detail: str, errors: list[FieldError] | None = None) -> None:
+        self.status, self.detail, self.errors = status, detail, errors or []
+        fields = [error for error in self.errors if error["pointer"] != "#"]
+        super().__init__("\n".join([detail, *(f"{error['pointer'][2:]}: {error['detail']}" for error in fields)]))

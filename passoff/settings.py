@@ -45,6 +45,7 @@ class Settings(BaseSettings):
         repr=False,
         description="a URL such as redis://:password@host:6379/0, rediss://host:6380 or unix:///path/redis.sock",
     )
+    url: AnyHttpUrl | None = Field(default=None, description="the gateway's URL, such as http://127.0.0.1:8000")
     data: Path = Field(default=Path(".passoff"), description="a folder")
     token: SecretStr | None = Field(default=None, description="a secret")
     files: Path | None = Field(default=None, description="a folder")
@@ -57,6 +58,7 @@ class Settings(BaseSettings):
     )
     rate_limit: int = Field(default=600, ge=0, description="a number of posts a minute, or 0 for no limit")
     backlog: int = Field(default=100_000, ge=1, description="a number of jobs, from 1 up")
+    cron: bool = Field(default=True, description="true or false")
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
     grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
 

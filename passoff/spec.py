@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 TEN_YEARS = 10 * 365 * 86400
 
@@ -11,6 +12,7 @@ MAX_BODY_WITH_UPLOAD = 100 * MAX_BODY
 
 QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS)]
+Priority = Annotated[int, Field(ge=0, le=9)]
 
 
 class FunctionSpec(BaseModel):
@@ -28,9 +30,17 @@ class FunctionSpec(BaseModel):
     retries: Annotated[int, Field(ge=0)] = 0
     timeout: Seconds = 3600
     queue: QueueName
-    priority: Annotated[int, Field(ge=0, le=9)] = 5
+    priority: Priority = 5
+    expires: Seconds | None = None
+    ignorable: bool = False
+    concurrency: Annotated[int, Field(ge=1)] | None = None
+    cron: str | None = None
+    timezone: str = "UTC"
     isolate: bool = False
     dedupe: Seconds | None = None
     redirect: Annotated[str, Field(pattern=r"^(https?://[^/\s]|/[^/\\\s]|/$)[^\s]*$")] | None = None
     keep: Seconds = 7 * 86400
     max_body: Annotated[int, Field(ge=1)] = MAX_BODY
+
+    def takes_files(self) -> bool:
+        return b'"x-upload":true' in to_json(self.form_schema)

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
@@ -18,6 +18,8 @@ from passoff.checkup import ENDS, JobError
 from passoff.definition import definition_of
 from passoff.files.folder import Folder
 from passoff.replay.attempt import Attempt
+from passoff.replay.base import BaseAttempt
+from passoff.replay.fork import ForkAttempt
 from passoff.replay.manner import drive
 from passoff.store.memory import MemoryJob
 from passoff.store.post import new_job_id
@@ -48,6 +50,8 @@ class Outcome:
     log: list[str]
     files: dict[str, bytes]
     """What the job saved, by name."""
+    submitted: list[tuple[str, Any]]
+    """The function and form of each `ctx.submit`. They are not run."""
 
 
 class File:
@@ -78,7 +82,8 @@ def run(
         while job.status not in ENDS:
             if job.attempts == _MOST_ATTEMPTS:
                 raise AssertionError(f"The job has not ended after {_MOST_ATTEMPTS:,} attempts.")
-            attempt = Attempt(definition, job.claim(job_id), job, files, lambda _: None)
+            parcel = job.claim(job_id)
+            attempt = (ForkAttempt if parcel.fork else Attempt)(definition, parcel, _Host(job, files))
             # On a thread, as in a worker, so that a test may have its own event loop.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(contextvars.copy_context().run, _perform, attempt).result()
@@ -98,6 +103,7 @@ def run(
         job.attempts,
         [line["text"] for line in job.log],
         saved,
+        job.submitted,
     )
 
 
@@ -110,9 +116,31 @@ def _upload(files: Folder, job_id: str, numbers: Iterator[int], value: object) -
     return upload_reference(number, value.filename, value.content_type, len(value.content), "")
 
 
-def _perform(attempt: Attempt) -> None:
-    # An address that leads nowhere: a handler under test must not reach a real Redis through `job.connection`.
-    attempt.become_current(plain_client("unix:///dev/null"))
+class _Host:
+    """A process with room for everything, whose limits never make anyone wait."""
+
+    backlog = 1
+
+    def __init__(self, job: MemoryJob, files: Folder) -> None:
+        self.link, self.files, self.limits = job, files, self
+        # An address that leads nowhere: a handler under test must not reach a real Redis through `job.connection`.
+        self.client = plain_client("unix:///dev/null")
+        self.is_full = lambda: False
+
+    def flush_soon(self, journal: object) -> None:
+        pass
+
+    def turn(self, parcel: object, name: str, per_second: float | None, at_once: int | None) -> Self:
+        return self
+
+    def enter(self, reply: Callable[[Any], None]) -> None:
+        reply(True)
+
+    def leave(self) -> None:
+        pass
+
+
+def _perform(attempt: BaseAttempt) -> None:
     if attempt.is_async:
         asyncio.run(attempt.run())
     else:

@@ -28,6 +28,7 @@ def leaked_keys(stack):
 async def _let_time_pass(stack):
     client = stack.redis.client
     client.config_set("maxmemory", 0)
+    client.delete("passoff:cron")
     async with Store(stack.settings, patient=True, listening=False) as store:
         for holder in client.zrange("passoff:leases", 0, -1):
             await store.connection.call("bury", holder=holder.decode())

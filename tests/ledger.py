@@ -10,7 +10,8 @@ from rq import get_current_job
 
 
 def mark(what, **facts):
-    entry = {"job": get_current_job().id, "mark": what, "pid": os.getpid(), "at": time.time(), **facts}
+    """A fork's id starts with its parent's, under which its marks are filed."""
+    entry = {"job": get_current_job().id[:32], "mark": what, "pid": os.getpid(), "at": time.time(), **facts}
     with open(os.environ["LEDGER"], "a") as ledger:
         ledger.write(json.dumps(entry) + "\n")
     return what

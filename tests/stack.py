@@ -246,7 +246,7 @@ class Stack:
         return Job.fetch(job, self.redis.client, serializer=JSONSerializer)
 
     def log(self, job):
-        return [json.loads(line) for line in self.redis.client.lrange(f"passoff:log:{job}", 0, -1)]
+        return self.http.get(f"/jobs/{job}/log").json()["log"]
 
     def ledger(self, job=None):
         """What handlers wrote with `tests.ledger.mark`, outside Redis: all entries, or one job's marks."""

@@ -19,7 +19,7 @@ from passoff_gateway import errors
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.origins import SharedReplies
 from passoff_gateway.pages import assets
-from passoff_gateway.routes import downloads, events, functions, jobs, probes, site
+from passoff_gateway.routes import downloads, events, functions, jobs, operator, probes, site
 from passoff_gateway.trash import clear_trash
 
 log = logging.getLogger("passoff.gateway")
@@ -36,6 +36,8 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/jobs/{id}/retry", ["POST"], jobs.retry),
     ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
     ("/passoff.js", ["GET"], site.script),
+    ("/jobs/{id}/log", ["GET"], operator.log),
+    ("/status", ["GET"], operator.status),
     ("/", ["GET"], site.index),
     (assets.PREFIX + "/{name}", ["GET"], site.asset),
     ("/healthz", ["GET"], probes.health),

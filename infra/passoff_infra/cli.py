@@ -6,12 +6,17 @@ Each command imports what it needs when it runs, so that a worker does not carry
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 from cyclopts import App, Parameter, validators
 
+from passoff.errors import ClientError
 from passoff.settings import BadSetting, Settings, load_settings
 from passoff_infra.errors import CommandError
+
+if TYPE_CHECKING:
+    from passoff.client import Client
 
 
 def _version() -> str:
@@ -99,6 +104,76 @@ def worker(
 
 
 @app.command
+def run(
+    name: str,
+    /,
+    *fields: str,
+    forks: str | None = None,
+    priority: str | None = None,
+    queue: str | None = None,
+    delay: str | None = None,
+    at: str | None = None,
+    expires: str | None = None,
+    ignorable: bool | None = None,
+    output: Path | None = None,
+    functions: Path = Path("functions"),
+    data: Path | None = None,
+) -> int:
+    """Post a job, show its progress, and print its result as JSON.
+
+    Args:
+        name: The function.
+        fields: Each as field=value, or field=@file.
+        forks: How many forks its maps get.
+        priority: From 0, first, to 9.
+        queue: The queue to put it in.
+        delay: Seconds to wait. 1,10,20 makes three jobs.
+        at: When to start, such as 2027-01-31T09:30:00Z.
+        expires: Skip it if it has not started this many seconds after it fell due.
+        ignorable: Run it only if there is room.
+        output: A folder for the files in its result.
+        functions: The functions folder, if a temporary stack has to be started.
+        data: The data folder of a running `passoff dev`.
+    """
+    from passoff_infra.remote.running import run_job
+
+    when = {"delay": delay, "at": at, "expires": expires}
+    options = {"forks": forks, "priority": priority, "queue": queue, "ignorable": ignorable, **when}
+    return run_job(_settings(data), name, fields, options, functions, output)
+
+
+@app.command
+def status(job_id: str | None = None, /, *, data: Path | None = None) -> None:
+    """Print a job's checkup, or with no id the functions, queues and workers."""
+    from passoff_infra.remote.showing import show_json, show_overview
+
+    if job_id:
+        show_json(_client(data).checkup(job_id))
+    else:
+        show_overview(_client(data).get("/status"))
+
+
+@app.command
+def cancel(job_id: str, /, *, data: Path | None = None) -> None:
+    """Cancel a job."""
+    print(_client(data).cancel(job_id)["status"])
+
+
+@app.command
+def retry(job_id: str, /, *, data: Path | None = None) -> None:
+    """Resume a failed or canceled job from its recorded steps."""
+    print(_client(data).retry(job_id)["status"])
+
+
+@app.command
+def logs(job_id: str, /, *, data: Path | None = None) -> None:
+    """Print a job's log, and its traceback if it failed."""
+    from passoff_infra.remote.showing import show_history
+
+    show_history(_client(data).get(f"/jobs/{quote(job_id, safe='')}/log"))
+
+
+@app.command
 def token(*, data: Path | None = None) -> None:
     """Print the gateway's token: PASSOFF_TOKEN, or the one generated into its data folder.
 
@@ -108,6 +183,12 @@ def token(*, data: Path | None = None) -> None:
     from passoff_gateway.token import load_token
 
     print(load_token(_settings(data)))
+
+
+def _client(data: Path | None) -> "Client":
+    from passoff_infra.remote.finding import require_gateway
+
+    return require_gateway(_settings(data))
 
 
 def _settings(data: Path | None) -> Settings:
@@ -123,5 +204,5 @@ def _require_folder(folder: Path) -> None:
 def main() -> None:
     try:
         app()
-    except (BadSetting, CommandError) as error:
+    except (BadSetting, ClientError, CommandError) as error:
         sys.exit(str(error))

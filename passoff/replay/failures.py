@@ -94,7 +94,7 @@ def _instance(kind: type[Exception], record: dict[str, Any]) -> Exception:
 
 def _fill(error: Exception, record: dict[str, Any]) -> Exception:
     error.args = tuple(record["args"])
-    for name, value in record["fields"].items():
+    for name, value in record.get("fields", {}).items():
         with suppress(AttributeError, TypeError):
             setattr(error, name, value)
     return error

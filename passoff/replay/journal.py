@@ -79,7 +79,7 @@ class Journal:
         reply = await self.manner.ask(partial(self._send, op))
         if isinstance(reply, Exception):
             raise reply
-        if not reply:
+        if reply is False:
             self.lost = True
             raise Interrupt
         return reply

@@ -20,6 +20,7 @@ class Progress:
         self.current, self.total = 0, declared_total
         self.message: str | None = stored["message"]
         self.moves_by_hand = 0
+        self._total_is_by_hand = False
         self._replaying = True
         self._shown: tuple[int, int | None] | None = (stored["current_step"], stored["total_steps"])
         self.meta = stored
@@ -31,6 +32,7 @@ class Progress:
         if current is not None:
             self.current = _count("current", current)
         if total is not None:
+            self._total_is_by_hand |= total != self.total
             self.total = _count("total", total)
         if current is not None or total is not None:
             self.moves_by_hand += 1
@@ -44,6 +46,12 @@ class Progress:
 
     def advance(self, steps: int = 1) -> None:
         self.current += steps
+        self._changed()
+
+    def expect(self, items: int) -> None:
+        """Makes room for a map. `steps=` cannot have counted its items, but a total that was set by hand may have."""
+        declared = self.total is not None and not self._total_is_by_hand
+        self.total = max((self.total or 0) + items * declared, self.current + items)
         self._changed()
 
     def adopt(self, meta: dict[str, Any]) -> None:

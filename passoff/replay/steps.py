@@ -3,7 +3,6 @@
 A record is a line of JSON facts and, for a step that returned, a second line with its value.
 """
 
-import logging
 import random
 import time
 from collections.abc import Callable
@@ -18,8 +17,6 @@ from passoff.running import Current, running_step
 from passoff.spec import TEN_YEARS
 from passoff.store.holder import Parcel
 
-log = logging.getLogger("passoff.job")
-
 _LONGEST_BACKOFF = 300
 
 
@@ -28,7 +25,7 @@ def backoff(tries: int) -> float:
 
 
 class Steps:
-    def __init__(self, parcel: Parcel, retries: int, journal: Journal) -> None:
+    def __init__(self, parcel: Parcel, retries: int, journal: Journal, should_yield: Callable[[], None]) -> None:
         self._parcel = parcel
         self._retries = retries
         self._journal = journal
@@ -39,7 +36,7 @@ class Steps:
         self.in_flight = 0
         self.recorded = 0
         """How many steps this attempt has run to a record."""
-        self.should_yield: Callable[[], None] = lambda: None
+        self.should_yield = should_yield
         """Called before new work. It may end the attempt."""
         if not self._unseen:
             journal.progress.end_replay()
@@ -114,9 +111,12 @@ class Steps:
             with self._journal.lock:
                 self._journal.progress.end_replay()
 
-    def put(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> None:
+    def describe(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> tuple[str, bytes]:
         facts |= {"attempt": self._parcel.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
-        self._journal.put(_field(name), to_json(facts) + b"\n" + value)
+        return _field(name), to_json(facts) + b"\n" + value
+
+    def put(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> None:
+        self._journal.put(*self.describe(name, facts, began, value))
 
     def retry_if_allowed(self, error: Exception, name: str | None = None) -> None:
         """Ends the attempt if the error earns another. Code outside steps has its own tries between each two steps."""
@@ -132,8 +132,9 @@ class Steps:
         wait = backoff(tries)
         journal.leave(journal.writer.pause(wait, "retry", f"Trying again in {wait:.1f} s."))
 
-    def raised(self, error: Exception, name: str) -> Exception:
-        self._raised.append((error, _field(name)))
+    def raised(self, error: Exception, field: str) -> Exception:
+        """Notes that this exception stands for the failure recorded in `field`."""
+        self._raised.append((error, field))
         return error
 
     def culprit(self, error: BaseException | None) -> str | None:
@@ -153,7 +154,7 @@ class Steps:
         if "error" in facts:
             error = failures.rebuild(facts["error"])
             error.add_note(f"Recorded on attempt {facts['attempt']}, in the step {name!r}.")
-            raise self.raised(error, name)
+            raise self.raised(error, _field(name))
         return values.restore(f"The result of the step {name!r}", values.result_shape(fn), value)
 
     async def _perform(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -169,7 +170,7 @@ class Steps:
             record = failures.describe(error)
             await self._record(name, {"error": record}, b"", began, moves)
             # The handler gets what a replay would get, so that it takes the same branch every time.
-            raise self.raised(failures.rebuild(record, type(error)), name) from error
+            raise self.raised(failures.rebuild(record, type(error)), _field(name)) from error
         finally:
             running_step.reset(token)
         raw, value = values.keep(f"The result of the step {name!r}", values.result_shape(fn), value)

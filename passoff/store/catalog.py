@@ -1,9 +1,11 @@
 """The functions that workers have published."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from passoff.cron import next_tick
 from passoff.spec import FunctionSpec
 from passoff.store.connection import Connection
+from passoff.store.records import millis
 
 
 class Catalog:
@@ -27,9 +29,12 @@ class Catalog:
             await self._read()
         return list(self._by_name.values())
 
-    async def publish(self, specs: Iterable[FunctionSpec], *, replace: bool = True) -> None:
+    async def publish(self, specs: Sequence[FunctionSpec], *, replace: bool = True) -> None:
         texts = {spec.name: spec.model_dump_json() for spec in specs}
-        await self._connection.call("publish", specs=texts, replace=replace)
+        await self._connection.call("ping")  # To learn Redis's time.
+        now = self._connection.now()
+        ticks = {spec.name: millis(next_tick(spec.cron, spec.timezone, now)) for spec in specs if spec.cron}
+        await self._connection.call("publish", specs=texts, ticks=ticks, replace=replace)
         self.forget()
 
     def forget(self) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff.checkup import Checkup
+from passoff.checkup import Checkup, Status
 from passoff.store.records import iso, read_result
 
 _SCHEDULED = {
+    "delay": "Due to start at {due}.",
     "retry": "Something went wrong. The next try is due at {due}.",
     "later": "Asked to wait. The next try is due at {due}.",
     "sleep": "Paused until {due}.",
@@ -23,7 +24,9 @@ _REQUEUED = {
 
 def to_checkup(facts: dict[str, Any]) -> Checkup:
     job, meta = facts["job"], from_json(facts["meta"])
-    status, current, total = job["status"], meta["current_step"], meta["total_steps"]
+    # To RQ, a job that waits for its forks is deferred. To its sender, it is running.
+    status: Status = "started" if job["status"] == "deferred" else job["status"]
+    current, total = meta["current_step"], meta["total_steps"]
     updated_at = meta["updated_at"]
     checkup: Checkup = {
         "id": job["id"],
@@ -45,6 +48,8 @@ def to_checkup(facts: dict[str, Any]) -> Checkup:
     }
     if status == "finished" and "redirect" in job:
         checkup["redirect"] = job["redirect"].replace("{id}", job["id"])
+    if len(facts.get("ids", ())) > 1:
+        checkup["ids"] = facts["ids"]
     return checkup
 
 
@@ -53,17 +58,21 @@ def _waiting(facts: dict[str, Any]) -> str | None:
     if job["status"] == "scheduled":
         return _SCHEDULED[job["why"]].format(due=iso(ceil(job["due"] / 1000))[:19].replace("T", " ") + " UTC")
     if job["status"] == "queued":
-        return _REQUEUED.get(job.get("why"), "") + _line(facts)
+        return _REQUEUED.get(job.get("why"), "") + (_obstacle(facts) or _line(facts))
+    if job["status"] == "deferred" and (facts["idle"] or not facts["served"]):
+        return _obstacle(facts) or "Waiting for a turn at its next item."
     if facts.get("quiet"):
         return "Its worker has gone quiet. Waiting for it to come back, or for another worker to carry on."
     return None
 
 
-def _line(facts: dict[str, Any]) -> str:
+def _obstacle(facts: dict[str, Any]) -> str | None:
     if facts["paused"]:
         return "The queue is paused."
-    if not facts["served"]:
-        return "Waiting for a worker: no worker serves this queue right now."
+    return None if facts["served"] else "Waiting for a worker: no worker serves this queue right now."
+
+
+def _line(facts: dict[str, Any]) -> str:
     ahead = facts["position"] - 1
     return f"In line behind {ahead:,} other job{'s' * (ahead > 1)}." if ahead else "Next in line."
 

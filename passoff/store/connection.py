@@ -18,7 +18,9 @@ from redis.exceptions import TimeoutError as RedisTimeout
 
 log = logging.getLogger("passoff.store")
 
-_PARTS = "keys prelude job checkup post control lease claim attempt files sweep catalog dispatch"
+# In order: each part uses only those before it.
+_PARTS = """keys prelude limits job forks checkup post control lease claim attempt map files cron sweep catalog
+    overview dispatch"""
 SCRIPT = "\n".join(files(__package__).joinpath(f"lua/{part}.lua").read_text() for part in _PARTS.split())
 _SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 

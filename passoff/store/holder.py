@@ -30,6 +30,15 @@ class Parcel:
     data: dict[str, Any]
     steps: dict[str, str]
     logged: int
+    forks: int | None = None
+    """The job's `forks` option."""
+    fork: dict[str, Any] | None = None
+    """For a fork: its `parent`, its number as `fork`, how many `forks`, and the map's `task`, `key` and `collect`."""
+
+    @property
+    def job_id(self) -> str:
+        """The id that the sender knows, which for a fork is its parent's."""
+        return self.fork["parent"] if self.fork else self.id
 
     @classmethod
     def read(cls, reply: dict[str, Any]) -> "Parcel":
@@ -48,6 +57,8 @@ class Parcel:
             data=from_json(reply["data"]) if reply["data"] else {},
             steps=dict(zip(steps[::2], steps[1::2], strict=True)),
             logged=reply["logged"],
+            forks=job.get("forks"),
+            fork=job["task"] | {name: job[name] for name in ("parent", "fork", "forks")} if "parent" in job else None,
         )
 
 
@@ -76,7 +87,7 @@ class Holder:
         self._specs = specs
         self.registered = asyncio.Event()
         self.name = name
-        self._functions = {spec.name: {"isolate": spec.isolate} for spec in specs}
+        self._functions = {spec.name: {"isolate": spec.isolate, "concurrency": spec.concurrency} for spec in specs}
         self._filter = {"queues": list(queues), "ignore": list(ignore)}
         self._claims = 0
         self._since: str | None = None

@@ -1,10 +1,13 @@
-"""The chores that every worker and gateway shares: due jobs, lapsed leases and the end of `keep`."""
+"""The chores that every worker and gateway shares: due jobs, cron, lapsed leases and the end of `keep`."""
 
 import asyncio
 import logging
 from typing import NoReturn
 
+from passoff.cron import next_tick
+from passoff.spec import FunctionSpec
 from passoff.store.connection import StoreAway
+from passoff.store.post import Post
 from passoff.store.records import cause_of, millis
 from passoff.store.store import Store
 
@@ -20,8 +23,21 @@ def pulse(lease: float) -> float:
 
 async def sweep(store: Store) -> None:
     lease = millis(store.settings.lease)
-    while (await store.connection.call("sweep", lease=lease, cause=_LAPSED))["more"]:
-        pass
+    more = True
+    while more:
+        found = await store.connection.call("sweep", lease=lease, cause=_LAPSED)
+        for tick in found["ticks"] if store.settings.cron else ():
+            await _tick(store, FunctionSpec.model_validate_json(tick["spec"]), tick["at"])
+        more = found["more"]
+
+
+async def _tick(store: Store, spec: FunctionSpec, at: int) -> None:
+    """The next tick is counted from now, so the ticks that were missed make one job between them."""
+    assert spec.cron
+    now = store.connection.now()
+    following = millis(next_tick(spec.cron, spec.timezone, now))
+    op = Post(spec.model_copy(update={"dedupe": None}), {}).as_op(now)
+    await store.connection.call("tick", at=at, next=following, job=op["job"], record=op["record"])
 
 
 async def keep_house(store: Store) -> NoReturn:

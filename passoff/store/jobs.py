@@ -8,10 +8,7 @@ from contextlib import suppress
 from math import inf
 from typing import Any, Literal
 
-from pydantic_core import from_json
-
 from passoff.checkup import ENDS, Checkup
-from passoff.spec import FunctionSpec
 from passoff.store.checkups import to_checkup
 from passoff.store.connection import Connection
 from passoff.store.job_files import JOB_ID
@@ -45,9 +42,9 @@ class Jobs:
         """Returns once Redis has the job on disk."""
         return _read(await self._connection.call("post", **post.as_op(self._connection.now()), **self._limits))
 
-    async def check_room(self, spec: FunctionSpec, sender: str | None) -> None:
+    async def check_room(self, post: Post) -> None:
         """Raises what `post` would, before a large body is read. This counts as the sender's post."""
-        if refusal := await self._connection.call("check_room", queue=spec.queue, sender=sender, **self._limits):
+        if refusal := await self._connection.call("check_room", **post.as_op(0), **self._limits):
             _read(refusal)
 
     async def checkup(self, job_id: str) -> Checkup | None:
@@ -58,11 +55,6 @@ class Jobs:
 
     async def retry(self, job_id: str) -> Checkup | None:
         return await self._about("retry", job_id, request=secrets.token_hex(8))
-
-    async def log(self, job_id: str) -> list[dict[str, Any]] | None:
-        """Lines with `at`, `attempt`, `level` and `text`. The level `EVENT` marks what Passoff did to the job."""
-        lines = JOB_ID.fullmatch(job_id) and await self._connection.call("log", id=job_id)
-        return [from_json(line) for line in lines] if isinstance(lines, list) else None
 
     async def follow(self, job_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
         """Yields the checkup at once and at each change, and again after a silence, until the job ends."""

@@ -8,8 +8,11 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from passoff.options import NO_OPTIONS, JobOptions
 from passoff.spec import FunctionSpec
-from passoff.store.records import job_record, millis, origin_of
+from passoff.store.records import job_record, level_of, millis, origin_of
+
+_IGNORABLE_EXPIRES = 60
 
 
 def new_job_id() -> str:
@@ -25,30 +28,54 @@ class Post:
     """Whether the sender holds the token. Its keys are apart from anonymous ones."""
     idempotency_key: str | None = None
     form_key: str | None = None
+    options: JobOptions = NO_OPTIONS
     has_files: bool = False
     sender: str | None = None
     """The address whose rate limit this counts against."""
 
     def as_op(self, now: float) -> dict[str, Any]:
-        spec = self.spec
-        origin = origin_of(spec.queue, spec.priority)
-        content = _digest(self.form) if self.idempotency_key or self.form_key or spec.dedupe else None
+        spec, options = self.spec, self.options
+        ignorable = spec.ignorable if options.ignorable is None else options.ignorable
+        expires = options.expires or spec.expires or (_IGNORABLE_EXPIRES if ignorable else None)
+        queue = options.queue or spec.queue
+        level = level_of(spec.priority if options.priority is None else options.priority, ignorable)
+        origin = origin_of(queue, level)
+        is_keyed = self.idempotency_key or self.form_key or spec.dedupe
+        content = _digest(self.form, options.model_dump(mode="json", exclude_none=True)) if is_keyed else None
         repeats = self._repeats(content) if content else []
         job = {
             "id": self.id,
             "fn": spec.name,
-            "queue": spec.queue,
-            "level": spec.priority,
+            "queue": queue,
+            "level": level,
             "origin": origin,
             "keep": millis(spec.keep),
             "timeout": millis(spec.timeout),
             "retries": spec.retries,
+            "expires": expires and millis(expires),
+            "forks": options.forks,
             "redirect": spec.redirect,
             "files": self.has_files or None,
             "repeats": [wanted["digest"] for wanted in repeats] or None,
         }
         record = job_record(spec, origin, to_json(self.form), now)
-        return {"job": job, "record": record, "repeats": repeats, "content": content, "sender": self.sender}
+        return {
+            "job": job,
+            "record": record,
+            "starts": self._starts(),
+            "repeats": repeats,
+            "content": content,
+            "sender": self.sender,
+        }
+
+    def _starts(self) -> list[dict[str, Any]]:
+        """One job for each delay."""
+        if self.options.at:
+            return [{"id": self.id, "at": millis(self.options.at.timestamp())}]
+        return [
+            {"id": _digest(self.id, n)[:32] if n else self.id, "delay": millis(delay)}
+            for n, delay in enumerate(self.options.delay or [0])
+        ]
 
     def _repeats(self, content: str) -> list[dict[str, Any]]:
         """The ways in which this post could be a repeat of an earlier one."""

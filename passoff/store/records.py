@@ -15,6 +15,8 @@ from rq.results import Result
 from passoff.spec import FunctionSpec
 
 DEFAULT_PRIORITY = 5
+IGNORABLE = 10
+"""The level below every priority."""
 
 # These objects only format records, but RQ's constructors insist on a connection.
 _NO_CONNECTION = cast(Redis, object())
@@ -32,8 +34,14 @@ def millis(seconds: float) -> int:
     return ceil(seconds * 1000)
 
 
+def level_of(priority: int, ignorable: bool) -> int:
+    return IGNORABLE if ignorable else priority
+
+
 def origin_of(queue: str, level: int) -> str:
     """The RQ queue for one priority of a queue."""
+    if level == IGNORABLE:
+        return f"{queue}.ignorable"
     return queue if level == DEFAULT_PRIORITY else f"{queue}.p{level}"
 
 
@@ -86,6 +94,10 @@ def cause_of(message: str) -> dict[str, Any]:
 
 def read_result(stored: str) -> Any:
     return from_json(b64decode(stored))
+
+
+def read_traceback(stored: str) -> str:
+    return zlib.decompress(b64decode(stored)).decode()
 
 
 def iso(seconds: float) -> str:

@@ -6,9 +6,11 @@ from typing import Any, Protocol
 from pydantic_core import to_json
 
 from passoff.checkup import JobError
+from passoff.spec import FunctionSpec
 from passoff.store.connection import Reply, pack
 from passoff.store.holder import Parcel
-from passoff.store.records import cause_of, failure_record, millis, success_record
+from passoff.store.post import Post
+from passoff.store.records import cause_of, failure_record, job_record, millis, success_record
 
 Op = dict[str, Any]
 
@@ -51,11 +53,39 @@ class Writer:
         result = failure_record(traceback, **self._execution())
         return {"op": "fail", "result": result, "problem": to_json(problem), "culprit": culprit}
 
-    def pause(self, seconds: float, why: str, note: str) -> Op:
+    def pause(self, seconds: float, why: str, note: str | None) -> Op:
         return {"op": "pause", "wait": millis(seconds), "why": why, "note": note}
 
-    def hand_back(self, why: str | None, note: str | None) -> Op:
-        return {"op": "hand_back", "why": why, "note": note}
+    def hand_back(self, why: str | None, note: str | None, *, to_the_back: bool = False) -> Op:
+        return {"op": "hand_back", "why": why, "note": note, "to_the_back": to_the_back}
+
+    def look_up(self, function: str) -> Op:
+        return {"op": "look_up", "name": function}
+
+    def submit(self, post: Post, backlog: int, field: str, record: bytes) -> Op:
+        """The step's record is written only if the post is accepted."""
+        return {
+            "op": "submit",
+            "post": post.as_op(self._link.now()),
+            "backlog": backlog,
+            "field": field,
+            "step": record,
+        }
+
+    def put_items(self, key: str, first: int, items: list[bytes]) -> Op:
+        return {"op": "put_items", "key": key, "first": first, "items": items}
+
+    def fork(self, spec: FunctionSpec, task: str, plan: dict[str, Any], note: str) -> Op:
+        record = job_record(spec.model_copy(update={"steps": None}), self._parcel.origin, b"{}", self._link.now())
+        record["description"] = f"{spec.name} (fork)"
+        work = {"task": task, "key": plan["key"], "collect": plan["collect"]}
+        return {"op": "fork", "map": plan, "task": work, "record": record, "note": note}
+
+    def next_item(self, outcome: Op | None, *, take: bool) -> Op:
+        return {"op": "next_item", "outcome": outcome, "take": take}
+
+    def results(self, key: str, first: int, count: int) -> Op:
+        return {"op": "results", "key": key, "first": first, "count": count}
 
     def crash(self, cause: str) -> Op:
         return {"op": "crash", "cause": cause_of(cause)}

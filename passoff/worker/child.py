@@ -14,7 +14,7 @@ from passoff.settings import Settings, load_settings
 from passoff.store import Store
 from passoff.store.holder import Holder
 from passoff.store.housekeeping import pulse
-from passoff.store.records import origin_of
+from passoff.store.records import level_of, origin_of
 from passoff.worker.engine import Engine
 from passoff.worker.loader import BrokenHandler, function_folders, load_folder
 from passoff.worker.runs import Host
@@ -52,7 +52,11 @@ async def _serve(settings: Settings, tether: Tether, root: Path, definitions: di
             Host(store), holder, definitions, root, orders["concurrency"], lambda: tether.tell(leaving=True)
         )
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, engine.drain)
-        watched = {origin_of(spec.queue, spec.priority) for spec in specs if spec.queue not in orders["ignore"]}
+        watched = {
+            origin_of(spec.queue, level_of(spec.priority, spec.ignorable))
+            for spec in specs
+            if spec.queue not in orders["ignore"]
+        }
         running = asyncio.create_task(engine.run())
         await asyncio.wait([running, asyncio.create_task(holder.registered.wait())], return_when="FIRST_COMPLETED")
         tether.tell(ready=sorted(orders["queues"] or watched))

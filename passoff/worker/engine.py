@@ -41,6 +41,7 @@ class Engine:
         self._processes = 0
         self._draining = False
         self._wake = asyncio.Event()
+        host.is_full = lambda: len(self.runs) >= concurrency
         self._failure: BaseException | None = None
 
     async def run(self) -> None:

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
@@ -18,10 +19,12 @@ import uvloop
 from passoff.definition import Definition
 from passoff.files import open_files
 from passoff.replay.attempt import Attempt
+from passoff.replay.fork import ForkAttempt
 from passoff.replay.journal import Journal
 from passoff.replay.manner import drive
 from passoff.store import Store
 from passoff.store.holder import Parcel
+from passoff.store.limits import Limits
 from passoff.store.rq_classes import plain_client
 from passoff.store.writer import Writer
 from passoff.worker.tether import Child, death_of
@@ -48,6 +51,8 @@ class Host:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.client = plain_client(store.settings.redis_url)
+        self.link, self.limits, self.backlog = store.connection, Limits(store.connection), store.settings.backlog
+        self.is_full: Callable[[], bool] = lambda: False
         self.files = open_files(store.settings)
         self.loop = asyncio.get_running_loop()
         # Claims bound the number of attempts, and a thread is made only when none is idle.
@@ -96,7 +101,7 @@ class SharedRun:
     def __init__(self, host: Host, definition: Definition, parcel: Parcel) -> None:
         self.parcel = parcel
         self._host = host
-        self._attempt = Attempt(definition, parcel, host.store.connection, host.files, host.flush_soon)
+        self._attempt = (ForkAttempt if parcel.fork else Attempt)(definition, parcel, host)
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
 
@@ -119,14 +124,11 @@ class SharedRun:
         return self._task is not None and asyncio.current_task(self._host.handler_loop) is self._task
 
     def _in_thread(self) -> None:
-        self._attempt.become_current(self._host.client)
         drive(self._attempt.run())
 
     async def _in_task(self) -> None:
         self._task = asyncio.current_task()
-        self._attempt.become_current(self._host.client)
-        if not self._attempt.journal.lost:
-            await self._attempt.run()
+        await self._attempt.run()
 
 
 class SoloRun:

@@ -17,6 +17,7 @@ class Visitors:
         self.allowed = 0
         """How many jobs may have been posted by now."""
         self.accepted, self.open, self.ended = {}, {}, {}
+        self.not_before = {}
         self.moved_back = 0
         self.done = False
 
@@ -27,7 +28,11 @@ class Visitors:
                 time.sleep(0.01)
                 continue
             function, form = self._job(number)
-            while not (checkup := self._ask("POST", f"/f/{function}", form, {"Idempotency-Key": str(number)})):
+            delay = self._random.choice([0] * 9 + [1])
+            self.not_before[number] = time.time() + delay
+            while not (
+                checkup := self._ask("POST", f"/f/{function}?delay={delay}", form, {"Idempotency-Key": str(number)})
+            ):
                 if self.done:
                     return
             self.open[checkup["id"]] = checkup
@@ -46,7 +51,7 @@ class Visitors:
 
     def _job(self, number):
         form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
-        return self._random.choice(["threaded", "awaiting"]), form
+        return self._random.choice(["threaded", "awaiting"] * 2 + ["mapping"]), form
 
     def _ask(self, method, path, form=None, headers=()):
         gateway = http.client.HTTPConnection("127.0.0.1", random.choice(self._ports), timeout=10)

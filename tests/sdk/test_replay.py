@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, ValidationError
 
-from passoff import Fail, RetryAfter, Upload, current, function
+from passoff import Fail, RetryAfter, Upload, current, function, limit
 from passoff.replay.progress import Progress
 from passoff.testing import File, run
 
@@ -210,3 +210,27 @@ def test_files_go_in_and_come_out_across_a_crash():
 
     outcome = run(handler, {"photo": File("a b.txt", b"hello")}, crash_after="Shouting")
     assert (outcome.files, outcome.result.split("/")[-1]) == ({"a b.txt": b"HELLO"}, "a%20b.txt")
+
+
+def invert(n: int) -> float:
+    with limit("maths", at_once=1):
+        return 1 / n
+
+
+@function
+def _follow_up(form): ...
+
+
+def test_maps_limits_and_submits_run_with_no_server():
+    @function(retries=1)
+    def handler(form, ctx):
+        results = ctx.map("Inverting", invert, [1, 0, 4], errors="collect")
+        ctx.submit("Following up", _follow_up, {"first": results[0]}, delay=60)
+        try:
+            ctx.map("Strictly", invert, [2, 0])
+        except ZeroDivisionError:
+            return [str(result) for result in results]
+
+    outcome = run(handler, crash_after=["Inverting", "Following up"])
+    assert outcome.result == ["1.0", "division by zero", "0.25"]
+    assert outcome.submitted == [("_follow_up", {"first": 1.0})]

@@ -29,6 +29,8 @@ class Body:
     content: str | Pairs
     """JSON text, or a form's names and values in the order sent."""
     size: int
+    absent_is_default: bool = False
+    """Asked for by a program. From a browser, an absent checkbox is unticked and an absent list is empty."""
 
 
 async def read_body(request: Request, shape: Shape, max_body: int, uploads: Uploads) -> Body:
@@ -39,16 +41,21 @@ async def read_body(request: Request, shape: Shape, max_body: int, uploads: Uplo
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise Problem(415, "Send the body uncompressed.", headers={"accept-encoding": "identity"})
     charset = known_charset(options.get("charset", "UTF-8"))
+    absent_is_default = request.headers.get("passoff-absent") == "default"
     # Only files go to storage. The rest is held in memory, and then in Redis.
     max_text = min(max_body, MAX_BODY) if shape.holds_file else max_body
     if media_type == MULTIPART:
         parts = Parts(shape, uploads, charset, max_text)
-        return Body(await parts.read(_chunks(request, max_body), options.get("boundary", "")), parts.text_size)
+        return Body(
+            await parts.read(_chunks(request, max_body), options.get("boundary", "")),
+            parts.text_size,
+            absent_is_default,
+        )
     data = b"".join([chunk async for chunk in _chunks(request, max_text)])
     if is_json:
         return Body(decode(data, charset).removeprefix("\ufeff"), len(data))
     if media_type == URLENCODED:
-        return Body(_parse_urlencoded(data, charset), len(data))
+        return Body(_parse_urlencoded(data, charset), len(data), absent_is_default)
     if data:
         raise _unsupported()
     return Body("{}", 0)  # `curl -X POST`, to a function that needs no fields.

@@ -31,7 +31,7 @@ class Form:
         return self._read(body) if body.size <= _SMALL_BODY else await asyncio.to_thread(self._read, body)
 
     def _read(self, body: Body) -> tuple[dict[str, Any], str | None]:
-        reader = Reader()
+        reader = Reader(absent_is_default=body.absent_is_default)
         if isinstance(body.content, str):
             value = _json_object(body.content)
             key = value.pop(KEY_FIELD, None)

@@ -17,11 +17,14 @@ ABSENT: Any = object()
 class Reader:
     """Reads one post. A value that cannot be read leaves a fault, and None in its place."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, absent_is_default: bool = False) -> None:
+        self._absent_is_default = absent_is_default
         self.faults: list[Fault] = []
         self._trials: dict[tuple[Shape, Path], tuple[Any, list[Fault]]] = {}
 
     def read(self, shape: Shape, sent: Sent, path: Path) -> Any:
+        if self._absent_is_default and not shape.required and not sent.values and not sent.children:
+            return ABSENT
         try:
             value = self._read(shape, sent, path)
         except Unreadable as error:

@@ -14,6 +14,7 @@ from passoff.store import Post, Refused, StoreAway
 from passoff_gateway.forms.body import read_body
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.job_options import read_options
 from passoff_gateway.origins import refuse_other_sites
 from passoff_gateway.pages.views import form_page, refused_form_page
 from passoff_gateway.problems import Problem, from_store
@@ -35,9 +36,10 @@ async def function(gateway: Gateway, request: Request) -> Response:
     if request.method != "POST":
         return form_page(spec, form.shape)
     post = Post(spec, {}, trusted=gateway.has_token(request), idempotency_key=_idempotency_key(request))
+    post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file)
     post.sender = None if post.trusted else _sender(request)
     if int(request.headers.get("content-length", _SMALL_POST + 1)) > _SMALL_POST:
-        await gateway.store.jobs.check_room(spec, post.sender)
+        await gateway.store.jobs.check_room(post)
         post.sender = None
     async with Uploads(gateway.store, gateway.files, post.id) as uploads:
         body = await read_body(request, form.shape, spec.max_body, uploads)
@@ -104,5 +106,5 @@ async def _wait_for_end(gateway: Gateway, checkup: Checkup, seconds: float) -> C
     with suppress(TimeoutError, StoreAway):
         async with aclosing(gateway.store.jobs.follow(checkup["id"])) as changes, gateway.waits.at_most(seconds):
             async for change in changes:
-                checkup = change
+                checkup = checkup | change
     return checkup

@@ -1,6 +1,7 @@
 """Looking at a job. Its id is the only key needed."""
 
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -12,6 +13,8 @@ from passoff_gateway.origins import refuse_other_sites
 from passoff_gateway.pages.views import progress_page
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants_page
+
+Found = TypeVar("Found")
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
@@ -42,7 +45,7 @@ async def retry(gateway: Gateway, request: Request) -> Response:
 
 async def _change(request: Request, change: Callable[[str], Awaitable[Checkup | None]], refusal: str) -> Response:
     try:
-        job = _known(await change(request.path_params["id"]))
+        job = known(await change(request.path_params["id"]))
     except Refused:
         if not wants_page(request):
             raise Problem(409, refusal) from None
@@ -50,10 +53,10 @@ async def _change(request: Request, change: Callable[[str], Awaitable[Checkup | 
 
 
 async def find(gateway: Gateway, request: Request) -> Checkup:
-    return _known(await gateway.store.jobs.checkup(request.path_params["id"]))
+    return known(await gateway.store.jobs.checkup(request.path_params["id"]))
 
 
-def _known(found: Checkup | None) -> Checkup:
+def known(found: Found | None) -> Found:
     if found is None:
         raise Problem(404, "There is no job with this id. The link may be incomplete, or the job is no longer kept.")
     return found

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,7 +24,7 @@ class Process:
         log: Path | None = None,
         keep_open: Sequence[int] = (),
     ) -> None:
-        """`patience` is the seconds from SIGTERM to SIGKILL. With no `log`, the output joins ours."""
+        """`patience` is the seconds from SIGTERM to SIGKILL. With no `log`, the output joins our stderr."""
         self._name = name
         self._patience = patience
         self._log = log
@@ -33,7 +34,7 @@ class Process:
                 command,
                 env=env,
                 stdin=subprocess.DEVNULL,
-                stdout=output,
+                stdout=sys.stderr if output is None else output,
                 stderr=output,
                 pass_fds=keep_open,
                 # Ctrl-C must reach only us, or Redis would go before the worker has handed its jobs back.

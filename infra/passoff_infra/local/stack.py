@@ -33,6 +33,7 @@ class LocalStack:
         self._patience = settings.grace + 5
         self._functions = functions.resolve()
         self._port = port
+        self._cron = settings.cron
 
     def __enter__(self) -> Self:
         server = find_server()
@@ -44,6 +45,7 @@ class LocalStack:
 
             self._redis, redis_url = start_redis(server, self._data / "redis", lock, cleanup)
             env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
+            env["PASSOFF_CRON"] = str(self._cron)
             self._worker = Process(
                 "The worker",
                 [*_PASSOFF, "worker", str(self._functions), "--ready-file", str(ready_file)],
@@ -68,9 +70,6 @@ class LocalStack:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._redis.running:
-            # The worker would spend its whole grace period trying to hand its jobs back.
-            self._worker.send(signal.SIGKILL)
         self._cleanup.close()
 
     def reload(self) -> None:

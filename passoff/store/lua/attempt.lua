@@ -1,13 +1,10 @@
 -- What an attempt writes. Each operation returns false if the job is no longer the attempt's, and changes nothing.
-local function holds(op)
-  return call('ZSCORE', key.wip .. op.origin, op.id .. ':' .. op.execution) and call('EXISTS', key.job .. op.id) == 1
-end
 
 -- An attempt numbers its writes, so that one sent twice or overtaken is not applied.
 local function write(op)
   if not holds(op) then return false end
   local execution = key.execution .. op.id .. ':' .. op.execution
-  if op.number <= (tonumber(call('HGET', execution, 'writes')) or 0) then return true end
+  if op.number <= (tonumber(call('HGET', execution, 'writes')) or 0) then return 'before' end
   call('HSET', execution, 'writes', op.number)
   if op.meta then call('HSET', key.job .. op.id, 'meta', op.meta) end
   if op.data then call('HSET', key.job .. op.id, 'passoff:data', op.data) end
@@ -17,7 +14,26 @@ local function write(op)
   return true
 end
 
-ops.record = write
+function ops.record(op)
+  return write(op) and true
+end
+
+function ops.look_up(op)
+  return write(op) and {call('HGET', key.catalog, op.name)}
+end
+
+-- The memory that posts leave free is for accepted jobs, so only a full queue holds a submit up.
+function ops.submit(op)
+  if not write(op) then return false end
+  local post = op.post
+  if call('EXISTS', key.job .. post.job.id) == 0 then
+    post.backlog, post.repeats = op.backlog, {}
+    if not jobs_to_shed(post) then return 'full' end
+    accept(post)
+  end
+  call('HSET', key.steps .. op.id, op.field, op.step)
+  return true
+end
 
 -- An operation that ends the attempt and puts the job somewhere else.
 local function leaving(go)
@@ -46,7 +62,7 @@ end)
 ops.fail = leaving(function(job, op)
   job.culprit = op.culprit
   count_work(job, 'failed_job_count')
-  conclude(job, 'failed', op.result, op.problem)
+  abort(job, 'failed', op.result, op.problem)
 end)
 
 ops.pause = leaving(function(job, op)
@@ -56,6 +72,7 @@ end)
 
 ops.hand_back = leaving(function(job, op)
   job.alone = nil
+  if op.to_the_back then job.ticket = nil end
   enqueue(job, op.why)
 end)
 

@@ -1,7 +1,12 @@
 -- The catalog: what workers tell gateways about their functions.
 function ops.publish(op)
   call('SET', key.format, FORMAT, 'NX')
-  for name, spec in pairs(op.specs) do call(op.replace and 'HSET' or 'HSETNX', key.catalog, name, spec) end
+  for name, spec in pairs(op.specs) do
+    if op.replace or call('HEXISTS', key.catalog, name) == 0 then
+      call('HSET', key.catalog, name, spec)
+      set_cron(name, op.ticks[name])
+    end
+  end
   announce(channel.changes, 'catalog')
 end
 

@@ -35,9 +35,9 @@ local function facts_of(id)
   if not fields[1] then return false end
   local job = cjson.decode(fields[1])
   local facts = {now = now, job = job, meta = fields[2], data = fields[3], error = fields[4]}
-  if job.status == 'queued' then
-    facts.position, facts.served = position(job), is_served(job)
-    facts.paused = call('EXISTS', key.suspended) == 1
+  if job.status == 'queued' or job.status == 'deferred' then
+    facts.served, facts.paused = is_served(job), call('EXISTS', key.suspended) == 1
+    if job.map then facts.idle = (call('HGET', key.map .. id, 'busy') or '0') == '0' else facts.position = position(job) end
   elseif job.status == 'started' then
     facts.quiet = is_quiet(job.holder)
   elseif job.status == 'finished' then
@@ -49,8 +49,4 @@ end
 
 function ops.checkup(op)
   return facts_of(op.id)
-end
-
-function ops.log(op)
-  return call('EXISTS', key.job .. op.id) == 1 and call('LRANGE', key.log .. op.id, 0, -1)
 end

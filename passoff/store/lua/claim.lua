@@ -13,6 +13,11 @@ local function head_of(line)
   line.head, line.ticket = head[1], tonumber(head[2])
 end
 
+-- A job that waits for its forks is running, and so is one whose code has yet to stop.
+local function running(fn)
+  return call('ZCARD', index(fn, 'started')) + call('ZCARD', index(fn, 'deferred')) + call('SCARD', key.lingering .. fn)
+end
+
 local function open_lines(op)
   local lines = {}
   for _, line in ipairs(all_lines()) do
@@ -21,6 +26,7 @@ local function open_lines(op)
       line.alone = line.alone or options.isolate
       -- A share and no more, so that a burst spreads over the workers. A worker with room asks again at once.
       line.share = math.ceil(call('ZCARD', key.line .. line.name) / math.max(call('HLEN', key.serves .. line.fn), 1))
+      line.cap = not line.forks and options.concurrency
       head_of(line)
       lines[#lines + 1] = line
     end
@@ -38,7 +44,7 @@ local function best_line(op, lines, last_queue)
     return a.queue < b.queue
   end
   for _, line in ipairs(lines) do
-    local fits = line.head and (op.processes > 0 or not line.alone)
+    local fits = line.head and (op.processes > 0 or not line.alone) and not (line.cap and running(line.fn) >= line.cap)
     if fits and (not best or before(line, best)) then best = line end
   end
   return best
@@ -46,6 +52,13 @@ end
 
 local function step_of(meta)
   return tonumber(string.match(meta, '^{"current_step":%s*(%d+)')) or 0
+end
+
+-- Whether the code of an earlier attempt, or of one of its forks, may still be running.
+local function lingers(job)
+  for _, id in ipairs(call('SMEMBERS', key.lingering .. job.fn)) do
+    if id == job.id or string.sub(id, 1, #job.id + 1) == job.id .. '-' then return true end
+  end
 end
 
 -- Starts the job at the head of the line, unless something is in its way.
@@ -58,13 +71,18 @@ local function take(op, line, worker, execution)
     count_backlog(line, -1)
     return false
   end
+  if job.stale and job.stale <= now then
+    skip_as_stale(job)
+    return false
+  end
   vacate(job)
   if ends_if_canceled_in_rq(job) then return false end
-  if job.attempt > 0 and call('SISMEMBER', key.lingering .. job.fn, job.id) == 1 then
+  if job.attempt > 0 and lingers(job) then
     schedule(job, now + 250, 'lingering')
     return false
   end
   job.first_step = job.attempt > 0 and step_of(call('HGET', key.job .. job.id, 'meta')) or 0
+  job.capped = line.cap and true or nil
   start(job, op.holder, worker, execution)
   return job
 end

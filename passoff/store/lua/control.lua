@@ -1,4 +1,29 @@
--- What a visitor or an operator can do to a job. `request` is unique to the call, so a resent one acts once.
+-- What a visitor, an operator or the passing of time can do to a job.
+
+-- `Job.cancel()` in stock RQ sets the status and no more. This makes that a whole end, once the job is vacated.
+local function ends_if_canceled_in_rq(job)
+  if call('HGET', key.job .. job.id, 'status') ~= 'canceled' then return false end
+  abort(job, 'canceled')
+  return true
+end
+
+local function promote()
+  for _, id in ipairs(ripe(key.stale)) do
+    local job = load(id)
+    if job then skip_as_stale(job) else call('ZREM', key.stale, id) end
+  end
+  for _, id in ipairs(ripe(key.due)) do
+    local job = load(id)
+    if job and job.status == 'scheduled' then
+      vacate(job)
+      if not ends_if_canceled_in_rq(job) then enqueue(job) end
+    else
+      call('ZREM', key.due, id)
+    end
+  end
+end
+
+-- `request` is unique to the call, so that one which is sent again acts once.
 function ops.cancel(op)
   local job = load(op.id)
   if not job then return false end
@@ -7,7 +32,7 @@ function ops.cancel(op)
     job.request = op.request
     revoke(job)
     note(job, 'Canceled.')
-    conclude(job, 'canceled')
+    abort(job, 'canceled')
   end
   return facts_of(op.id)
 end

@@ -1,6 +1,7 @@
 -- A job's state, and the places that it can be in. A job changes place only by `vacate`, then one of
 -- `enqueue`, `schedule`, `start` or `conclude`, so it is always in exactly one.
 local ENDED = {finished = true, failed = true, canceled = true, skipped = true}
+local IGNORABLE = 10
 local RQ_STATUS = {skipped = 'canceled'}
 
 local function load(id)
@@ -9,7 +10,7 @@ local function load(id)
 end
 
 local function own_keys(job)
-  return {key.job .. job.id, key.results .. job.id, key.steps .. job.id, key.log .. job.id}
+  return {key.job .. job.id, key.results .. job.id, key.steps .. job.id, key.log .. job.id, key.items .. job.id}
 end
 
 local function registry(status, origin)
@@ -23,12 +24,12 @@ end
 -- An RQ queue can mix jobs that a worker may take with jobs that it may not. So that none blocks another,
 -- each queued job is also in a line, whose jobs are all alike in that respect.
 local function line_of(job)
-  return table.concat({job.fn, job.queue, job.level, job.alone and 'alone' or 'shared'}, ' ')
+  return table.concat({job.fn, job.queue, job.level, job.alone and 'alone' or 'shared', job.parent and 'fork' or 'job'}, ' ')
 end
 
 local function parse_line(name)
-  local fn, queue, level, room = string.match(name, '^(%S+) (%S+) (%d+) (%S+)$')
-  return {name = name, fn = fn, queue = queue, level = tonumber(level), alone = room == 'alone'}
+  local fn, queue, level, room, kind = string.match(name, '^(%S+) (%S+) (%d+) (%S+) (%S+)$')
+  return {name = name, fn = fn, queue = queue, level = tonumber(level), alone = room == 'alone', forks = kind == 'fork'}
 end
 
 local function all_lines()
@@ -50,6 +51,7 @@ end
 local function settle(job, status, ...)
   job.status, job.since = status, now
   call('HSET', key.job .. job.id, 'status', RQ_STATUS[status] or status, 'passoff', cjson.encode(job), ...)
+  if job.parent then return end
   call('ZADD', index(job.fn, status), now, job.id)
   announce(channel.changes, job.id)
 end
@@ -63,7 +65,8 @@ local function expiry_entry(job)
   return table.concat({job.id, job.fn, job.origin, job.status, job.files and 'files' or 'none'}, ' ')
 end
 
-local function vacate(job)
+-- With `lingers`, the attempt's code may still be running, and keeps its shares of limits.
+local function vacate(job, lingers)
   local id, status = job.id, job.status
   call('ZREM', index(job.fn, status), id)
   if status == 'queued' then
@@ -76,6 +79,7 @@ local function vacate(job)
     call('DEL', key.execution .. composite, key.executions .. id)
     call('SREM', key.worker .. job.worker .. ':executions', composite)
     call('ZREM', key.held .. job.holder, id)
+    if not lingers then leave_all_limits(id, job.execution) end
     job.execution, job.holder = nil, nil
   else
     call('ZREM', registry(status, job.origin), id)
@@ -86,6 +90,7 @@ local function vacate(job)
       call('ZREM', key.expiry, expiry_entry(job))
     end
   end
+  if job.capped then announce(channel.wake, 'work') end
   job.why, job.due = nil, nil
 end
 
@@ -111,7 +116,13 @@ local function schedule(job, due, why)
   announce(channel.wake, 'work')
 end
 
+local function no_longer_stale(job)
+  if job.stale then call('ZREM', key.stale, job.id) end
+  job.stale = nil
+end
+
 local function start(job, holder, worker, execution)
+  no_longer_stale(job)
   local id, composite = job.id, job.id .. ':' .. execution
   job.holder, job.worker, job.execution, job.attempt = holder, worker, execution, job.attempt + 1
   job.started = now
@@ -136,6 +147,7 @@ end
 -- `result` is an entry for RQ's result stream, and `problem` is the checkup's `error`, as JSON.
 local function conclude(job, status, result, problem)
   local id, over = job.id, now + job.keep
+  no_longer_stale(job)
   settle(job, status, 'ended_at', stamp())
   if problem then call('HSET', key.job .. id, 'passoff:error', problem) end
   if result then call('XADD', key.results .. id, 'MAXLEN', '~', 10, '*', unpack(as_flat(result))) end
@@ -156,24 +168,14 @@ local function revoke(job)
     call('SADD', key.lingering .. job.fn, job.id)
     announce(channel.wake, 'revoked')
   end
+  vacate(job, true)
+end
+
+local function skip(job, why)
   vacate(job)
+  conclude(job, 'skipped', nil, problem_of('This job was skipped. ' .. why))
 end
 
--- `Job.cancel()` in stock RQ sets the status and no more. This makes that a whole end, once the job is vacated.
-local function ends_if_canceled_in_rq(job)
-  if call('HGET', key.job .. job.id, 'status') ~= 'canceled' then return false end
-  conclude(job, 'canceled')
-  return true
-end
-
-local function promote()
-  for _, id in ipairs(ripe(key.due)) do
-    local job = load(id)
-    if job and job.status == 'scheduled' then
-      vacate(job)
-      if not ends_if_canceled_in_rq(job) then enqueue(job) end
-    else
-      call('ZREM', key.due, id)
-    end
-  end
+local function skip_as_stale(job)
+  skip(job, string.format('It had not started %g s after it fell due.', job.expires / 1000))
 end

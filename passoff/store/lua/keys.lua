@@ -17,8 +17,9 @@ local key = {
 
   -- The installation.
   format = 'passoff:format',        --            string  for good   the version of this layout
-  clock = 'passoff:clock',          --            hash    for good   ticket; heard and back, to notice an outage
+  clock = 'passoff:clock',          --            hash    for good   ticket; heard and back, to notice an outage; cron:FUNCTION -> last id
   catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
+  cron = 'passoff:cron',            --            zset    for good   function -> its next tick
 
   -- Jobs.
   steps = 'passoff:steps:',         -- ID         hash    job        step:NAME -> record, tries:NAME -> count, file:NAME -> stored name
@@ -29,9 +30,20 @@ local key = {
   line = 'passoff:line:',           -- LINE       zset    while not empty; id -> ticket. See `line_of`
   backlog = 'passoff:backlog',      --            hash    queue -> jobs queued or scheduled
   due = 'passoff:due',              --            zset    scheduled id -> when
+  stale = 'passoff:stale',          --            zset    unstarted id -> when it is skipped
   expiry = 'passoff:expiry',        --            zset    ended job -> when `keep` is over
   trash = 'passoff:trash',          --            zset    id with files and no job -> when they may be deleted
   rate = 'passoff:rate:',           -- ADDRESS    string  a minute   anonymous posts
+
+  -- Maps. KEY stands for the map's name; `steps` holds mapped:KEY -> items done and failed:KEY -> the exception.
+  items = 'passoff:items:',         -- ID         hash    job        KEY:iN -> item, KEY:rN -> result, KEY:done
+  map = 'passoff:map:',             -- ID         hash    one round of forks; next, busy, failure, tries:N
+  later = 'passoff:later:',         -- ID         zset    one round of forks; N -> when its next try is due
+
+  -- Limits.
+  limit = 'passoff:limit:',         -- NAME       zset    while not empty; token -> ticket
+  pace = 'passoff:pace:',           -- NAME       string  until the time that it holds: that of the next start
+  shares = 'passoff:shares:',       -- ID:EXEC    set     until the attempt's code has stopped; its tokens
 
   -- Leases.
   leases = 'passoff:leases',        --            zset    holder -> when its lease lapses
@@ -45,4 +57,5 @@ local key = {
 local channel = {
   changes = 'passoff:changes',      -- to gateways: the ids of changed jobs, and `catalog`
   wake = 'passoff:wake',            -- to workers: `work`, `revoked`
+  turns = 'passoff:turns',          -- to workers: the tokens that a limit has let in
 }

@@ -10,7 +10,8 @@ end
 
 local function release(holder, entry)
   if call('ZREM', key.revoked .. holder, entry) == 0 then return end
-  local id, fn = string.match(entry, '^(%S+) %S+ (%S+)$')
+  local id, execution, fn = string.match(entry, '^(%S+) (%S+) (%S+)$')
+  leave_all_limits(id, execution)
   call('SREM', key.lingering .. fn, id)
   announce(channel.wake, 'work')
 end
@@ -32,7 +33,7 @@ local function crashed(job, cause, own)
   note(job, cause.message)
   if job.own_crashes >= OWN_CRASHES_TO_FAIL or job.crashes >= CRASHES_TO_FAIL then
     local message = string.format('%s That happened %d times in a row at the same step.', cause.message, job.crashes)
-    return conclude(job, 'failed', cause.result, problem_of(message))
+    return give_up(job, cause.result, message)
   end
   job.alone = job.crashes >= CRASHES_TO_RUN_ALONE or nil
   enqueue(job, 'crash')
@@ -59,12 +60,12 @@ local function bury(holder, cause)
 end
 
 local function timed_out(job, result)
-  local message = string.format('The job ran past its timeout of %g s.', job.timeout / 1000)
+  local message = string.format('The %s ran past its timeout of %g s.', job.parent and 'item' or 'job', job.timeout / 1000)
   revoke(job)
   forgive_if_further(job)
   job.timeouts = (job.timeouts or 0) + 1
   note(job, message)
-  if job.timeouts > job.retries then return conclude(job, 'failed', result, problem_of(message)) end
+  if job.timeouts > job.retries then return give_up(job, result, message) end
   schedule(job, now + 1000, 'retry')
 end
 

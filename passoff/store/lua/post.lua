@@ -8,12 +8,16 @@ local function memory_is_short()
 end
 
 -- `record` holds the fields of RQ's job hash.
-local function create(job, record)
+local function create(job, record, due)
   job.format, job.attempt, job.posted = FORMAT, 0, now
   record.created_at = stamp()
   call('HSET', key.job .. job.id, unpack(as_flat(record)))
   call('SADD', key.queues, key.queue .. job.origin)
-  enqueue(job)
+  if job.expires then
+    job.stale = (due or now) + job.expires
+    call('ZADD', key.stale, job.stale, job.id)
+  end
+  if due and due > now then schedule(job, due, 'delay') else enqueue(job) end
 end
 
 -- The earlier post that this one repeats. A strict key answers for its job whatever became of it.
@@ -54,31 +58,65 @@ local function rate_refusal(op)
   if posts > op.rate then return {refused = 'rate', wait = call('PTTL', counter)} end
 end
 
-local function room_refusal(op, queue)
-  if memory_is_short() then return {refused = 'memory'} end
-  if (tonumber(call('HGET', key.backlog, queue)) or 0) >= op.backlog then return {refused = 'backlog'} end
+-- The ignorable jobs that would have to go to make room for this post, or nil if that would not be enough.
+local function jobs_to_shed(op)
+  local queue, shed = op.job.queue, {}
+  local excess = (tonumber(call('HGET', key.backlog, queue)) or 0) + #op.starts - op.backlog
+  if excess <= 0 then return shed end
+  if op.job.level == IGNORABLE then return nil end
+  local origin = queue .. '.ignorable'
+  for _, ids in ipairs({call('LRANGE', key.queue .. origin, 0, 299), call('ZRANGE', registry('scheduled', origin), 0, 299)}) do
+    for _, id in ipairs(ids) do
+      local job = load(id)
+      if job and job.attempt == 0 and not job.parent and not ENDED[job.status] then shed[#shed + 1] = job end
+      if #shed == excess then return shed end
+    end
+  end
 end
 
-function ops.check_room(op)
-  return room_refusal(op, op.queue) or rate_refusal(op)
+local function refusal_of(op)
+  if memory_is_short() then return {refused = 'memory'} end
+  return not jobs_to_shed(op) and {refused = 'backlog'} or rate_refusal(op)
+end
+
+ops.check_room = refusal_of
+
+local function ids_of(op)
+  local ids = {}
+  for i, start in ipairs(op.starts) do ids[i] = start.id end
+  return ids
+end
+
+local function accept(op)
+  for _, job in ipairs(jobs_to_shed(op)) do skip(job, 'Its queue was full, and it is ignorable.') end
+  if op.job.files then call('ZREM', key.trash, op.job.id) end
+  remember_post(op, ids_of(op))
+  for _, start in ipairs(op.starts) do
+    local job = as_map(as_flat(op.job))
+    job.id = start.id
+    -- `now` is rounded down, and a job must never be early.
+    create(job, op.record, start.at or (start.delay > 0 and now + start.delay + 1 or nil))
+  end
+end
+
+local function receipt(ids)
+  local facts = facts_of(ids[1])
+  facts.ids = ids
+  return facts
 end
 
 function ops.post(op)
-  local job = op.job
-  if call('EXISTS', key.job .. job.id) == 1 then return facts_of(job.id) end
+  if call('EXISTS', key.job .. op.job.id) == 1 then return receipt(ids_of(op)) end
 
   -- A repeat needs no room, and is not held against its sender.
   local earlier = earlier_post(op)
   if earlier then
     if earlier.content ~= op.content then return {refused = 'key'} end
     remember_repeat(op, earlier.ids)
-    return facts_of(earlier.ids[1])
+    return receipt(earlier.ids)
   end
-  local refusal = room_refusal(op, job.queue) or rate_refusal(op)
+  local refusal = refusal_of(op)
   if refusal then return refusal end
-
-  if job.files then call('ZREM', key.trash, job.id) end
-  remember_post(op, {job.id})
-  create(job, op.record)
-  return facts_of(job.id)
+  accept(op)
+  return receipt(ids_of(op))
 end

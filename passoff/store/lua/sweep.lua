@@ -19,7 +19,7 @@ local function adopt_requeued()
       local job = id and load(id)
       if not job or not ENDED[job.status] then break end
       call('LPOP', queue)
-      revive(job)
+      if not job.parent then revive(job) end
     end
   end
 end
@@ -31,5 +31,5 @@ function ops.sweep(op)
   end
   promote()
   adopt_requeued()
-  return {more = forget_expired() == 1000}
+  return {more = forget_expired() == 1000, ticks = due_ticks()}
 end

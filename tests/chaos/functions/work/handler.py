@@ -2,6 +2,8 @@ import asyncio
 import secrets
 import time
 
+from rq import get_current_job
+
 from passoff import function
 from tests.ledger import mark
 
@@ -44,3 +46,21 @@ async def awaiting(form: dict, ctx):
         if n == form["sleep_after"]:
             await ctx.sleep("Sleeping", 0.3)
     return {"number": form["number"], "values": values}
+
+
+def item(entry):
+    mark("item", step=entry["step"], fork=get_current_job().id, value=(value := secrets.token_hex(4)))
+    time.sleep(entry["seconds"])
+    return value
+
+
+@function
+def mapping(form: dict, ctx):
+    ctx.progress(total=STEPS)
+    values = ctx.map("Mapping", item, [{"step": n, "seconds": form["seconds"]} for n in range(STEPS)], forks=2)
+    return {"number": form["number"], "values": [saw(ctx, n, value) for n, value in enumerate(values)]}
+
+
+@function(cron="*/2 * * * * *")
+def ticker(form: dict, ctx):
+    mark("tick", period=ctx.queued_at.timestamp() // 2)

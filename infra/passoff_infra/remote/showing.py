@@ -1,0 +1,51 @@
+"""What the commands print. Jobs' text comes from outside, so its control characters are shown and not obeyed."""
+
+import json
+import re
+from datetime import datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from passoff.store.overview import History, Overview
+
+_COUNTED = ("queued", "scheduled", "started", "finished", "failed", "canceled", "skipped")
+
+
+def harmless(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def show_json(value: object) -> None:
+    print(harmless(json.dumps(value, indent=2, ensure_ascii=False)))
+
+
+def show_history(history: History) -> None:
+    for line in history["log"]:
+        at = datetime.fromtimestamp(line["at"]).isoformat(" ", "seconds")
+        print(harmless(f"{at} attempt {line['attempt']} {line['level']:<7} {line['text']}"))
+    if history["traceback"]:
+        print(harmless(history["traceback"].rstrip()))
+
+
+def show_overview(overview: Overview) -> None:
+    if overview["suspended"]:
+        print("All queues are paused. `rq resume` starts them again.\n")
+    functions = [[row["name"], row["workers"], *(row["jobs"][s] for s in _COUNTED)] for row in overview["functions"]]
+    _table(["function", "workers", *_COUNTED], functions, "No function has been published.")
+    queues = [[row["name"], row["depth"], f"{row['oldest_wait_seconds']:.0f} s"] for row in overview["queues"]]
+    _table(["queue", "depth", "oldest wait"], queues, "No job is in line.")
+    workers = [
+        [row["name"][:12], row["host"] or "", row["running"], "quiet" if row["quiet"] else "up"]
+        for row in overview["workers"]
+    ]
+    _table(["worker", "host", "running", "state"], workers, "No worker is running.")
+
+
+def _table(columns: list[str], rows: list[list[object]], if_empty: str) -> None:
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(harmless(str(cell))) for cell in row))
+    Console(width=200).print(table if rows else if_empty)
+    print()

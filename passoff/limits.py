@@ -1,0 +1,63 @@
+"""Limits that every worker shares."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from passoff.errors import Interrupt
+from passoff.replay.failures import printable
+from passoff.replay.manner import Awaiting, Blocking, Manner, drive
+from passoff.running import running_attempt
+
+if TYPE_CHECKING:
+    from passoff.replay.base import BaseAttempt
+
+# Per thread or task, since one `limit` object can be shared by many jobs.
+_exits: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("limit_exits", default=())
+
+
+class limit:
+    """`with limit("partner", per_second=5, at_once=2):`, or `async with`. Blocks of one name share the limit."""
+
+    def __init__(self, name: str, per_second: float | None = None, at_once: int | None = None) -> None:
+        if per_second is None and at_once is None:
+            raise ValueError("limit() needs per_second, at_once or both.")
+        if per_second is not None and not per_second >= 1e-6:
+            raise ValueError("per_second must be above 0.")
+        if at_once is not None and not (isinstance(at_once, int) and at_once >= 1):
+            raise ValueError("at_once must be a whole number from 1 up.")
+        self._terms = (printable(name), per_second, at_once)
+
+    def __enter__(self) -> None:
+        if asyncio._get_running_loop():
+            raise RuntimeError("In async code, write `async with limit(...)`, which lets other jobs run meanwhile.")
+        drive(self._enter(Blocking()))
+
+    async def __aenter__(self) -> None:
+        await self._enter(Awaiting())
+
+    def __exit__(self, *_: object) -> None:
+        *outer, leave = _exits.get()
+        _exits.set(tuple(outer))
+        leave()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+    async def _enter(self, manner: Manner) -> None:
+        attempt: BaseAttempt | None = running_attempt.get()
+        if attempt is None:
+            raise RuntimeError("limit() works only in a job. In a thread of your own, use contextvars.copy_context().")
+        turn = attempt.host.limits.turn(attempt.parcel, *self._terms)
+        try:
+            admitted = await manner.ask(turn.enter)
+            if isinstance(admitted, Exception):
+                raise admitted
+            if not admitted:
+                attempt.journal.lost = True
+                raise Interrupt
+        except BaseException:
+            turn.leave()
+            raise
+        _exits.set((*_exits.get(), turn.leave))

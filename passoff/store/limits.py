@@ -1,0 +1,88 @@
+"""Waiting for a turn at a shared limit. The waiting is done on the connection's loop."""
+
+import asyncio
+import secrets
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+
+from passoff.store.connection import Connection, Reply, pack
+from passoff.store.holder import Parcel
+
+# Starts are spaced 6% wider than the rate asks, so that the jitter of a network does not bunch them over it.
+_MARGIN = 1.06
+# A start that is later than this could bunch with the following ones, so it gives up its turn, but not for ever.
+_TOO_LATE, _MOST_TURNS_MISSED = 0.045, 3
+
+
+class Limits:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.loop = asyncio.get_running_loop()
+        self._waiting: dict[str, asyncio.Event] = {}
+        self._listening = False
+
+    def turn(self, parcel: Parcel, name: str, per_second: float | None, at_once: int | None) -> "Turn":
+        return Turn(self, parcel, name, per_second, at_once)
+
+    async def wait_for_turn(self, token: str, request: dict[str, object]) -> bool:
+        if not self._listening:
+            self._listening = True
+            self.connection.listen("passoff:turns", self._hear)
+        called = self._waiting[token] = asyncio.Event()
+        missed = 0
+        try:
+            while True:
+                called.clear()
+                asked = time.monotonic()
+                reply = await self.connection.call("enter_limit", **request)
+                if reply is False:
+                    return False
+                if not reply:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(called.wait(), 1)
+                    continue
+                await asyncio.sleep(wait := reply["wait"] / 1000)
+                late = time.monotonic() - asked - wait
+                if not request["gap"] or late < _TOO_LATE or missed == _MOST_TURNS_MISSED:
+                    return True
+                missed += 1
+        finally:
+            del self._waiting[token]
+
+    def _hear(self, tokens: list[str] | None) -> None:
+        for token in self._waiting if tokens is None else self._waiting.keys() & tokens:
+            self._waiting[token].set()
+
+
+class Turn:
+    """One `with limit(...)`. Its methods can be called from any thread."""
+
+    def __init__(
+        self, limits: Limits, parcel: Parcel, name: str, per_second: float | None, at_once: int | None
+    ) -> None:
+        self._limits = limits
+        self._holds_a_share = at_once is not None
+        self._token = f"{secrets.token_hex(8)}/{at_once or 0}"
+        self._request: dict[str, object] = {
+            **{"id": parcel.id, "origin": parcel.origin, "execution": parcel.execution},
+            **{"name": name, "token": self._token, "gap": per_second and 1000 * _MARGIN / per_second},
+        }
+
+    def enter(self, reply: Reply) -> None:
+        """The reply is false if the attempt has lost its job."""
+
+        def done(future: Future[bool]) -> None:
+            reply(not future.cancelled() and (future.exception() or future.result()))
+
+        waiting = self._limits.wait_for_turn(self._token, self._request)
+        self._waiting = asyncio.run_coroutine_threadsafe(waiting, self._limits.loop)
+        self._waiting.add_done_callback(done)
+
+    def leave(self) -> None:
+        self._waiting.cancel()
+        if self._holds_a_share:
+            # Through the loop, so that it follows any request that the canceled wait has still to send.
+            op = pack({"op": "leave_limit", **self._request})
+            loop = self._limits.loop
+            loop.call_soon_threadsafe(loop.call_soon, self._limits.connection.send, op, lambda _: None)
