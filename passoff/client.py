@@ -136,7 +136,7 @@ def _accepted(reply: httpx.Response) -> httpx.Response:
     if reply.is_success:
         return reply
     is_ours = reply.headers.get("content-type") == "application/problem+json"
-    problem = from_json(reply.read()) if is_ours else {"detail": f"The gateway answered {reply.status_code}."}
+    problem: Any = from_json(reply.read()) if is_ours else {"detail": f"The gateway answered {reply.status_code}."}
     raise ClientError(reply.status_code, problem["detail"], problem.get("errors"))
 
 

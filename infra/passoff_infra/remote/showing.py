@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from rich.console import Console
@@ -43,7 +44,7 @@ def show_overview(overview: Overview) -> None:
     _table(["worker", "host", "running", "state"], workers, "No worker is running.")
 
 
-def _table(columns: list[str], rows: list[list[object]], if_empty: str) -> None:
+def _table(columns: list[str], rows: Sequence[Sequence[object]], if_empty: str) -> None:
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(harmless(str(cell))) for cell in row))
