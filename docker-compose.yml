@@ -20,6 +20,12 @@ x-build: &build
     SOURCE: ${PASSOFF_SOURCE:-.}
     PYTHON_IMAGE: ${PASSOFF_PYTHON_IMAGE:-python:3.11-slim}
 
+x-settings: &settings
+  PASSOFF_REDIS_URL: redis://:${PASSOFF_REDIS_PASSWORD:-}@redis:6379
+  PASSOFF_FILES: ${PASSOFF_FILES:-/files}
+  PASSOFF_LEASE:
+  PASSOFF_BACKLOG:
+
 services:
   redis:
     <<: *service
@@ -28,7 +34,9 @@ services:
       dockerfile: redis.Dockerfile
       args:
         REDIS_IMAGE: ${PASSOFF_REDIS_IMAGE:-redis:7.2}
-    command: ["--maxmemory", "${PASSOFF_REDIS_MAXMEMORY:-1gb}"]
+    command: ["--maxmemory", "${PASSOFF_REDIS_MAXMEMORY:-1gb}", "--requirepass", "${PASSOFF_REDIS_PASSWORD:-}"]
+    environment:
+      REDISCLI_AUTH: ${PASSOFF_REDIS_PASSWORD:-}
     volumes:
       - redis:/data
     healthcheck:
@@ -46,12 +54,10 @@ services:
     ports:
       - "127.0.0.1:${PASSOFF_PORT:-8000}:8000"
     environment:
-      PASSOFF_REDIS_URL: redis://redis:6379
+      <<: *settings
       PASSOFF_TOKEN:
       PASSOFF_ORIGINS:
       PASSOFF_RATE_LIMIT:
-      PASSOFF_BACKLOG:
-      PASSOFF_LEASE:
       # A proxy on the host arrives from the address of Docker's bridge. Only the host can reach the port above.
       PASSOFF_TRUSTED_PROXIES: ${PASSOFF_TRUSTED_PROXIES:-127.0.0.1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16}
     volumes:
@@ -79,11 +85,10 @@ services:
     build:
       <<: *build
       target: worker
-    command: passoff worker --concurrency ${PASSOFF_CONCURRENCY:-100} --ready-file /tmp/ready
+    command: passoff worker --role shared --concurrency ${PASSOFF_CONCURRENCY:-100} --ready-file /tmp/ready
     # List your functions' variables here. One with no value is passed on from the shell or from .env.
     environment:
-      PASSOFF_REDIS_URL: redis://redis:6379
-      PASSOFF_LEASE:
+      <<: *settings
       PARTNER_URL: # functions/signup
       SIGNUP_DB: # functions/signup
       STAND_IN_SECONDS: # functions/signup
@@ -92,12 +97,33 @@ services:
       - files:/files
     depends_on:
       redis: {condition: service_healthy}
-    healthcheck:
-      # The worker touches this file at every heartbeat that reaches Redis.
+    healthcheck: &heartbeat
+      # The service touches this file whenever it has reached Redis.
       test: find /tmp/ready -newermt '10 seconds ago' | grep -q .
       interval: 5s
       timeout: 5s
       start_period: 30s
+
+  scaler:
+    <<: *service
+    build:
+      <<: *build
+      target: gateway
+    command: passoff scaler --ready-file /tmp/ready
+    # Root, to use the socket and to read the functions whoever owns them.
+    user: root
+    cap_add: [DAC_OVERRIDE]
+    environment:
+      <<: *settings
+      PASSOFF_IDLE:
+    volumes:
+      - ${PASSOFF_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      - ./functions:/app/functions:ro
+      # Only so that it knows which volume to give the functions.
+      - files:/files:ro
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck: *heartbeat
 
 volumes:
   redis:

@@ -31,6 +31,10 @@ class Options(TypedDict, total=False):
     redirect: str | None
     keep: float
     max_body: int
+    memory: int | str | None
+    cpus: float | None
+    replicas: tuple[int, int]
+    slots: int
 
 
 class Definition:

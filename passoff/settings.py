@@ -3,6 +3,7 @@
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -31,6 +32,15 @@ def _check_network(address: str) -> str:
     return address if address == "*" else str(ip_network(address, strict=False))
 
 
+def _check_files(place: str) -> str:
+    url = urlsplit(place)
+    if "://" in place and (
+        url.scheme != "s3" or not url.hostname or parse_qs(url.query).keys() - {"endpoint", "region"}
+    ):
+        raise ValueError("Not an S3 URL.")
+    return place
+
+
 Origins = Annotated[frozenset[Annotated[str, AfterValidator(_as_browsers_send)]], NoDecode, BeforeValidator(_split)]
 Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], NoDecode, BeforeValidator(_split)]
 
@@ -48,7 +58,11 @@ class Settings(BaseSettings):
     url: AnyHttpUrl | None = Field(default=None, description="the gateway's URL, such as http://127.0.0.1:8000")
     data: Path = Field(default=Path(".passoff"), description="a folder")
     token: SecretStr | None = Field(default=None, description="a secret")
-    files: Path | None = Field(default=None, description="a folder")
+    files: Annotated[str, AfterValidator(_check_files)] | None = Field(
+        default=None,
+        repr=False,
+        description="a folder, or a URL such as s3://KEY:SECRET@bucket/prefix?endpoint=URL&region=R",
+    )
     origins: Origins = Field(
         default=frozenset(),
         description="a list of sites with no paths, such as https://example.com,http://localhost:3000",
@@ -60,6 +74,7 @@ class Settings(BaseSettings):
     backlog: int = Field(default=100_000, ge=1, description="a number of jobs, from 1 up")
     cron: bool = Field(default=True, description="true or false")
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
+    idle: float = Field(default=60, ge=0, le=86400, description="a number of seconds from 0 to 86400")
     grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
 
 

@@ -1,8 +1,9 @@
 """What a worker publishes about a function, which is all that the gateway knows of it."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_json
 
 TEN_YEARS = 10 * 365 * 86400
@@ -13,6 +14,18 @@ MAX_BODY_WITH_UPLOAD = 100 * MAX_BODY
 QueueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS)]
 Priority = Annotated[int, Field(ge=0, le=9)]
+
+
+def _as_bytes(size: object) -> object:
+    """As Docker writes sizes, in which `512m` is 512 MiB."""
+    found = re.fullmatch(r"\s*([0-9.]+)\s*([kmg])i?b?\s*", size.lower()) if isinstance(size, str) else None
+    return int(float(found[1]) * 1024 ** (" kmg".index(found[2]))) if found else size
+
+
+def _in_order(replicas: tuple[int, int]) -> tuple[int, int]:
+    if not 0 <= replicas[0] <= replicas[1] or not 1 <= replicas[1] <= 1000:
+        raise ValueError("it is (fewest, most), with most from 1 to 1000")
+    return replicas
 
 
 class FunctionSpec(BaseModel):
@@ -41,6 +54,10 @@ class FunctionSpec(BaseModel):
     redirect: Annotated[str, Field(pattern=r"^(https?://[^/\s]|/[^/\\\s]|/$)[^\s]*$")] | None = None
     keep: Seconds = 7 * 86400
     max_body: Annotated[int, Field(ge=1)] = MAX_BODY
+    memory: Annotated[int, BeforeValidator(_as_bytes), Field(ge=64 * 1024 * 1024)] | None = None
+    cpus: Annotated[float, Field(ge=0.01, le=1024)] | None = None
+    replicas: Annotated[tuple[int, int], AfterValidator(_in_order)] = (0, 4)
+    slots: Annotated[int, Field(ge=1)] = 8
 
     def takes_files(self) -> bool:
         return b'"x-upload":true' in to_json(self.form_schema)

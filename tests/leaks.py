@@ -8,7 +8,7 @@ from passoff.files import open_files
 from passoff.store import Refused, Store
 from passoff.store.housekeeping import sweep
 
-FOR_GOOD = {"rq:queues", "passoff:format", "passoff:clock", "passoff:catalog"}
+FOR_GOOD = {"rq:queues", "passoff:format", "passoff:clock", "passoff:catalog", "passoff:homes", "passoff:folders"}
 EXPIRE_NOW = """
 for _, key in ipairs(redis.call('KEYS', '*')) do
   if redis.call('PTTL', key) >= 0 then redis.call('DEL', key) end

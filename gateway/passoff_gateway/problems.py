@@ -22,6 +22,8 @@ def from_store(cause: StoreAway | Refused) -> Problem:
     if isinstance(cause, Refused):
         if cause.reason == "key":
             return Problem(422, "This Idempotency-Key was already used for other content. Use a new key.")
+        if cause.reason == "removed":
+            return Problem(404, "There is no function with this name.")
         if cause.reason == "rate":
             wait = max(1, ceil(cause.wait))
             detail = f"Too many posts have come from your address. Try again in {wait} s."

@@ -1,4 +1,4 @@
-# The gateway and the shared worker. The build context is the app: the folder that holds functions/.
+# The gateway, the scaler and the shared worker. The build context is the app: the folder that holds functions/.
 ARG PYTHON_IMAGE=python:3.11-slim
 
 # A stage of its own, so that the layers below are cached by the source's content, not by its place.
@@ -28,4 +28,4 @@ CMD ["passoff", "gateway", "--host", "0.0.0.0"]
 FROM gateway AS worker
 # Copied, not mounted: a mount would keep the host's owner, whose files this user may not be allowed to read.
 COPY --chown=passoff:passoff functions /app/functions
-CMD ["passoff", "worker"]
+CMD ["passoff", "worker", "--role", "shared"]

@@ -23,7 +23,8 @@ download() {
 # pip would judge the markers by this machine's Python, and leave out what only Debian's needs.
 sed 's/ *;.*//' "$(dirname "$0")/../../requirements.txt" >"$work/requirements.txt"
 download --no-deps -r "$work/requirements.txt"
-download hatchling "$@"
+# One at a time, since they may be two versions of one package.
+for requirement in hatchling "$@"; do download "$requirement"; done
 
 mmdebstrap --variant=apt --include=python3,python3-venv,redis-server,ca-certificates bookworm "$work/base.tar"
 tar --append --file "$work/base.tar" --directory "$work" --owner 0 --group 0 --mode a+rX ./wheels

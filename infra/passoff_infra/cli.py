@@ -6,7 +6,7 @@ Each command imports what it needs when it runs, so that a worker does not carry
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import quote
 
 from cyclopts import App, Parameter, validators
@@ -85,6 +85,7 @@ def worker(
     queue: Sequence[str] = (),
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
+    role: Literal["any", "shared", "sole"] = "any",
 ) -> int:
     """Run a worker alone, on the Redis at PASSOFF_REDIS_URL.
 
@@ -94,13 +95,29 @@ def worker(
         queue: Serve only this queue. May be repeated.
         ignore: Leave this queue to other workers. May be repeated.
         ready_file: A file to touch at every heartbeat, for health checks.
+        role: shared: leave folders with their own image to the scaler. sole: a folder that has gone is removed.
     """
     from passoff.worker import run_worker
 
     _require_folder(folder)
     return run_worker(
-        load_settings(), folder, concurrency=concurrency, queues=queue, ignore=ignore, ready_file=ready_file
+        load_settings(), folder, concurrency=concurrency, queues=queue, ignore=ignore, ready_file=ready_file, role=role
     )
+
+
+@app.command
+def scaler(folder: Path = Path("functions"), /, *, app: str | None = None, ready_file: Path | None = None) -> None:
+    """Build and scale the functions that have their own image. Runs in a container with the Docker socket.
+
+    Args:
+        folder: The functions folder.
+        app: The label of this app's containers. By default the Compose project's name.
+        ready_file: A file to touch every second, for health checks.
+    """
+    from passoff_infra.scaler.scaler import run_scaler
+
+    _require_folder(folder)
+    run_scaler(load_settings(), folder, app, ready_file)
 
 
 @app.command

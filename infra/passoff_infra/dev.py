@@ -42,7 +42,7 @@ def _edits(functions: Path, data: Path) -> Iterator[list[str]]:
         # Other files do not count, or a handler that writes beside its code would reload itself for ever.
         path = Path(name)
         folder_came_or_went = path.parent == functions and path != data and not path.suffix and not path.is_file()
-        return is_not_litter(change, name) and (path.suffix == ".py" or folder_came_or_went)
+        return is_not_litter(change, name) and (path.suffix == ".py" or path.name == ".env" or folder_came_or_went)
 
     for changes in watch(functions, watch_filter=is_code, rust_timeout=200, yield_on_timeout=True):
         yield sorted({str(Path(name).relative_to(functions)) for _, name in changes})

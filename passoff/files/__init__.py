@@ -1,5 +1,6 @@
 """Where uploads and outputs are kept. Each job has its own place, and Passoff chooses every name in it."""
 
+from pathlib import Path
 from typing import IO, Protocol
 
 from passoff.files.folder import Folder
@@ -28,4 +29,9 @@ class Files(Protocol):
 
 
 def open_files(settings: Settings) -> Files:
-    return Folder(settings.files or settings.data / "files")
+    if settings.files and settings.files.startswith("s3://"):
+        # Only here, so that a process which uses a folder does not carry an S3 client.
+        from passoff.files.bucket import Bucket
+
+        return Bucket(settings.files)
+    return Folder(Path(settings.files) if settings.files else settings.data / "files")

@@ -1,6 +1,6 @@
 """The functions that workers have published."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from passoff.cron import next_tick
 from passoff.spec import FunctionSpec
@@ -29,13 +29,28 @@ class Catalog:
             await self._read()
         return list(self._by_name.values())
 
-    async def publish(self, specs: Sequence[FunctionSpec], *, replace: bool = True) -> None:
-        texts = {spec.name: spec.model_dump_json() for spec in specs}
+    async def publish(
+        self, specs: Sequence[FunctionSpec], *, folders: Iterable[str] = (), replace: bool = True
+    ) -> None:
+        """`folders` were imported whole, so any other function that they once held has been removed."""
         await self._connection.call("ping")  # To learn Redis's time.
         now = self._connection.now()
-        ticks = {spec.name: millis(next_tick(spec.cron, spec.timezone, now)) for spec in specs if spec.cron}
-        await self._connection.call("publish", specs=texts, ticks=ticks, replace=replace)
+        entries = [
+            {
+                "name": spec.name,
+                "folder": spec.folder,
+                "json": spec.model_dump_json(),
+                "tick": millis(next_tick(spec.cron, spec.timezone, now)) if spec.cron else None,
+            }
+            for spec in specs
+        ]
+        contents = {folder: [spec.name for spec in specs if spec.folder == folder] for folder in folders}
+        await self._connection.call("publish", specs=entries, folders=contents, replace=replace)
         self.forget()
+
+    async def see_folders(self, names: list[str]) -> None:
+        """All the app's function folders. The functions of one that was seen before and is missing are removed."""
+        await self._connection.call("see_folders", names=names)
 
     def forget(self) -> None:
         self._changes += 1

@@ -69,6 +69,10 @@ def _waiting(facts: dict[str, Any]) -> str | None:
 def _obstacle(facts: dict[str, Any]) -> str | None:
     if facts["paused"]:
         return "The queue is paused."
+    if facts["image"]:
+        return (
+            "A worker is starting." if facts["image"] == "ready" else "Waiting for a worker, which is failing to start."
+        )
     return None if facts["served"] else "Waiting for a worker: no worker serves this queue right now."
 
 

@@ -81,10 +81,11 @@ class Holder:
         specs: Sequence[FunctionSpec],
         queues: Sequence[str] = (),
         ignore: Sequence[str] = (),
+        republish: bool = True,
     ) -> None:
         self._connection = store.connection
         self._catalog = store.catalog
-        self._specs = specs
+        self._specs = specs if republish else []
         self.registered = asyncio.Event()
         self.name = name
         self._functions = {spec.name: {"isolate": spec.isolate, "concurrency": spec.concurrency} for spec in specs}

@@ -8,12 +8,13 @@ from passoff.cron import next_tick
 from passoff.spec import FunctionSpec
 from passoff.store.connection import StoreAway
 from passoff.store.post import Post
-from passoff.store.records import cause_of, millis
+from passoff.store.records import cause_of, failure_record, millis
 from passoff.store.store import Store
 
 log = logging.getLogger("passoff.store")
 
 _LAPSED = cause_of("The worker running this job stopped answering.")
+_REMOVED = failure_record("The function was removed.")
 
 
 def pulse(lease: float) -> float:
@@ -25,7 +26,7 @@ async def sweep(store: Store) -> None:
     lease = millis(store.settings.lease)
     more = True
     while more:
-        found = await store.connection.call("sweep", lease=lease, cause=_LAPSED)
+        found = await store.connection.call("sweep", lease=lease, cause=_LAPSED, removal=_REMOVED)
         for tick in found["ticks"] if store.settings.cron else ():
             await _tick(store, FunctionSpec.model_validate_json(tick["spec"]), tick["at"])
         more = found["more"]

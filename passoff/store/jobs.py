@@ -23,10 +23,12 @@ class Refused(Exception):
 
     `memory`, `backlog`: there is no room. `rate`: the sender must wait.
     `key`: the idempotency key was used for other content.
-    `state`: the job's status does not allow it.
+    `state`: the job's status does not allow it. `removed`: the function has gone.
     """
 
-    def __init__(self, reason: Literal["memory", "backlog", "rate", "key", "state"], wait: float = 0) -> None:
+    def __init__(
+        self, reason: Literal["memory", "backlog", "rate", "key", "state", "removed"], wait: float = 0
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.wait = wait

@@ -29,10 +29,22 @@ class WorkerRow(TypedDict):
     functions: list[str]
 
 
+class ImageRow(TypedDict):
+    folder: str
+    state: str
+    """`ready`, or with no image that works, `building` or `broken`."""
+    functions: list[str]
+    containers: int
+    building: str | None
+    """The latest line of a build that is running."""
+    problem: str | None
+
+
 class Overview(TypedDict):
     functions: list[FunctionRow]
     queues: list[QueueRow]
     workers: list[WorkerRow]
+    images: list[ImageRow]
     suspended: bool
 
 
@@ -51,7 +63,7 @@ class History(TypedDict):
 
 async def overview(connection: Connection) -> Overview:
     found = await connection.call("overview")
-    workers = _workers(found["holders"])
+    workers = worker_rows(found["holders"])
     functions: list[FunctionRow] = []
     for function in sorted(found["functions"], key=lambda function: function["name"]):
         name, jobs = function["name"], function["jobs"]
@@ -62,6 +74,7 @@ async def overview(connection: Connection) -> Overview:
         "functions": functions,
         "queues": _queues(found["lines"]),
         "workers": workers,
+        "images": from_json(found["images"]) if found["images"] else [],
         "suspended": found["suspended"],
     }
 
@@ -75,7 +88,7 @@ def _queues(lines: list[dict[str, Any]]) -> list[QueueRow]:
     return list(queues.values())
 
 
-def _workers(holders: list[dict[str, Any]]) -> list[WorkerRow]:
+def worker_rows(holders: list[dict[str, Any]]) -> list[WorkerRow]:
     """A worker has several holders while an old process drains."""
     workers: dict[str, WorkerRow] = {}
     for holder in sorted(holders, key=lambda holder: holder["worker"]):

@@ -66,9 +66,10 @@ class LeasingWorker(rq.Worker):
         )
         return kept / 1000
 
-    async def bury(self, holder: str, cause: str | None) -> None:
-        """Hands a dead process's jobs on without waiting for its lease to lapse."""
-        await self.store.connection.call("bury", holder=holder, cause=cause and cause_of(cause))
+    async def bury(self, holder: str, cause: str | None) -> int:
+        """Hands a dead process's jobs on without waiting for its lease to lapse. Returns how many."""
+        held: int = await self.store.connection.call("bury", holder=holder, cause=cause and cause_of(cause))
+        return held
 
     async def _run(self, pipeline: Any) -> None:
         await self.store.connection.call("run", commands=[command for command, _ in pipeline.command_stack])

@@ -3,51 +3,78 @@
 import asyncio
 import gc
 import logging
+import os
+import shlex
 import signal
+import sys
 from pathlib import Path
 
 import uvloop
 
 from passoff import logs
 from passoff.definition import Definition
+from passoff.folders import function_folders, has_own_image, own_environment
 from passoff.settings import Settings, load_settings
 from passoff.store import Store
 from passoff.store.holder import Holder
 from passoff.store.housekeeping import pulse
 from passoff.store.records import level_of, origin_of
 from passoff.worker.engine import Engine
-from passoff.worker.loader import BrokenHandler, function_folders, load_folder
+from passoff.worker.loader import BrokenHandler, load_folder
 from passoff.worker.runs import Host
 from passoff.worker.tether import Tether, leave_now
 
 log = logging.getLogger("passoff.worker")
 
 
-def _load(root: Path, tether: Tether) -> dict[str, Definition]:
+def _load(root: Path, tether: Tether) -> tuple[dict[str, Definition], list[str]]:
+    """The functions by name, and the folders that were imported."""
     definitions: dict[str, Definition] = {}
+    imported, role = [], tether.orders["role"]
     for folder in function_folders(root):
-        if folder.name in tether.orders["skip"]:
+        if folder.name in tether.orders["skip"] or (role == "shared" and has_own_image(folder)):
             continue
         tether.tell(importing=folder.name)
         try:
+            if has_own_image(folder):
+                os.environ.update(own_environment(folder) | os.environ)
             found = load_folder(folder)
-        except BrokenHandler as broken:
-            log.error("Could not import %s. %s", folder.name, broken)
+        except (BrokenHandler, OSError, UnicodeError) as broken:
+            log.error("Could not import %s. %s%s", folder.name, broken, _remedy(folder, broken))
+            if role == "managed":
+                leave_now(1)
             continue
+        imported.append(folder.name)
         for definition in found:
             first = definitions.setdefault(definition.spec.name, definition)
             if first is not definition:
                 log.error("Both %s and %s define %s. Rename one.", first.folder, folder.name, first.spec.name)
     tether.tell(importing=None)
-    return definitions
+    return definitions, imported
 
 
-async def _serve(settings: Settings, tether: Tether, root: Path, definitions: dict[str, Definition]) -> None:
+def _remedy(folder: Path, broken: Exception) -> str:
+    if not isinstance(broken.__cause__, ImportError) or not has_own_image(folder):
+        return ""
+    if (folder / "requirements.txt").exists():
+        install = shlex.join([sys.executable, "-m", "pip", "install", "-r", str(folder / "requirements.txt")])
+        return f". To run it outside Docker, install its packages and start again: {install}"
+    return ". To run it outside Docker, install what its Dockerfile does."
+
+
+async def _serve(
+    settings: Settings, tether: Tether, root: Path, definitions: dict[str, Definition], imported: list[str]
+) -> None:
     orders, specs = tether.orders, [definition.spec for definition in definitions.values()]
     tether.exit_when_cut()
     async with Store(settings, patient=True, listening=False) as store:
-        await store.catalog.publish(specs)
-        holder = Holder(store, orders["holder"], specs, orders["queues"], orders["ignore"])
+        # The scaler publishes for its containers, since it knows which version is the current one.
+        publishes = orders["role"] != "managed"
+        if publishes:
+            await store.catalog.publish(specs, folders=imported)
+        if orders["role"] == "sole":
+            await store.catalog.see_folders([folder.name for folder in function_folders(root)])
+        holder = Holder(store, orders["holder"], specs, orders["queues"], orders["ignore"], publishes)
         engine = Engine(
             Host(store), holder, definitions, root, orders["concurrency"], lambda: tether.tell(leaving=True)
         )
@@ -76,10 +103,10 @@ def main() -> None:
     tether, settings = Tether(), load_settings()
     logs.configure(settings)
     root = Path(tether.orders["root"])
-    definitions = _load(root, tether)
+    definitions, imported = _load(root, tether)
     # What was imported lives for good, so the collector need not walk it again.
     gc.freeze()
-    uvloop.run(_serve(settings, tether, root, definitions))
+    uvloop.run(_serve(settings, tether, root, definitions, imported))
 
 
 if __name__ == "__main__":

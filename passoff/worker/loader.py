@@ -26,10 +26,6 @@ class BrokenHandler(Exception):
     """A folder could not be imported. The message has the file and line."""
 
 
-def function_folders(root: Path) -> list[Path]:
-    return sorted(path.parent for path in root.glob("[!.]*/handler.py"))
-
-
 def package_of(folder_name: str) -> str:
     return PREFIX + folder_name.replace(".", "_")
 

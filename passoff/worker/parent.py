@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 
@@ -20,6 +20,10 @@ from passoff.store.rq_classes import LeasingWorker
 from passoff.worker.tether import Child, death_of
 
 log = logging.getLogger("passoff.worker")
+
+Role = Literal["any", "shared", "sole", "managed"]
+"""`shared` leaves the folders that have their own image to the scaler. `sole` sees the whole app, so a folder that it
+no longer finds has been removed. `managed` is in one of the scaler's containers."""
 
 
 @dataclass(eq=False)
@@ -50,13 +54,14 @@ class Worker(LeasingWorker):
         self._generations: set[Generation] = set()
         self._fatal_folders: set[str] = set()
         self._false_starts = 0
+        self.exit_code = 0
         self._stopping = asyncio.Event()
         self._changed = asyncio.Event()
 
     async def supervise(self) -> None:
         loop = asyncio.get_running_loop()
-        for signum in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(signum, self._stop)
+        for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+            loop.add_signal_handler(signum, self._stop, signum)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(keep_house(self.store)), group.create_task(self._beat())]
@@ -69,8 +74,9 @@ class Worker(LeasingWorker):
         with suppress(TimeoutError):
             await asyncio.wait_for(self.sign_off(), 1)
 
-    def _stop(self) -> None:
-        if self._stopping.is_set():
+    def _stop(self, signum: int = signal.SIGUSR1) -> None:
+        """A second signal does not wait for the steps. SIGUSR1 never counts as a second."""
+        if self._stopping.is_set() and signum != signal.SIGUSR1:
             self._kill_children()
         self._stopping.set()
         self._changed.set()
@@ -134,7 +140,13 @@ class Worker(LeasingWorker):
             if generation.importing and code not in (-signal.SIGKILL, -signal.SIGTERM):
                 log.error("Could not import %s: the process %s.", generation.importing, death_of(code))
                 self._fatal_folders.add(generation.importing)
-        await self.bury(generation.holder, None if blameless else f"The process running this job {death_of(code)}.")
+        held = await self.bury(
+            generation.holder, None if blameless else f"The process running this job {death_of(code)}."
+        )
+        if self._orders["role"] == "managed" and not blameless and not held:
+            # No job is to blame, so the image is. The scaler has to see that.
+            self.exit_code = 1
+            self._stop()
 
     async def _listen(self, generation: Generation) -> None:
         async for message in generation.child.messages():
@@ -193,16 +205,19 @@ def run_worker(
     queues: Sequence[str] = (),
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
+    role: Role = "any",
 ) -> int:
     """Runs until SIGTERM or SIGINT. SIGHUP reloads the handlers. The children read `settings` from the environment."""
     logs.configure(settings)
-    orders = {"root": str(folder.resolve()), "concurrency": concurrency, "queues": list(queues), "ignore": list(ignore)}
+    orders = {"root": str(folder.resolve()), "concurrency": concurrency, "role": role}
+    orders |= {"queues": list(queues), "ignore": list(ignore)}
 
-    async def main() -> None:
+    async def main() -> int:
         async with Store(settings, patient=True, listening=False) as store:
             if problem := await store.durability_problem():
                 log.warning(problem)
-            await Worker(store, orders, ready_file).supervise()
+            worker = Worker(store, orders, ready_file)
+            await worker.supervise()
+            return worker.exit_code
 
-    asyncio.run(main())
-    return 0
+    return asyncio.run(main())

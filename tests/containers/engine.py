@@ -13,6 +13,10 @@ from tests.stack import ROOT
 # One xdist process runs them all, so that the images are built once. The first test pays for that.
 CONTAINERS = [pytest.mark.xdist_group("containers"), pytest.mark.timeout(600)]
 
+# What the tests' own images install.
+S3_SERVER = ["moto[s3]==5.2.7", "flask", "flask-cors"]
+TEST_WHEELS = ["six==1.16.0", "six==1.17.0", *S3_SERVER]
+
 
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
@@ -37,9 +41,10 @@ def base_images():
     if "PASSOFF_PYTHON_IMAGE" in os.environ or not shutil.which("mmdebstrap"):
         return {}
     script = ROOT / "infra/docker/offline-base.sh"
-    recipe = script.read_bytes() + (ROOT / "requirements.txt").read_bytes()
+    wheels = [*(ROOT / "functions/thumbnails/requirements.txt").read_text().split(), *TEST_WHEELS]
+    recipe = repr(wheels).encode() + script.read_bytes() + (ROOT / "requirements.txt").read_bytes()
     # Named by its recipe and left on the engine, so that the next run need not make it again.
     image = f"passoff-test-base:{hashlib.sha256(recipe).hexdigest()[:12]}"
     if not succeeds("docker", "image", "inspect", image):
-        run(script, image, env=os.environ | {"PYTHON": sys.executable})
+        run(script, image, *wheels, env=os.environ | {"PYTHON": sys.executable})
     return {"PASSOFF_PYTHON_IMAGE": image, "PASSOFF_REDIS_IMAGE": image}

@@ -112,6 +112,7 @@ def test_a_job_is_always_in_one_place_and_an_end_changes_only_by_retry(seed):
         async with Store(stack.settings, patient=True) as store:
             world = World(store, stack.redis.client, seed)
             moves = {world.post: 1, world.claim: 4, world.write: 8, world.cancel: 1, world.retry: 3, world.lapse: 1}
+            await store.catalog.publish([SPEC])
             await world.post()
             for move in world.random.choices(list(moves), moves.values(), k=500):
                 await move()

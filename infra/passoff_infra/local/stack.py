@@ -48,7 +48,7 @@ class LocalStack:
             env["PASSOFF_CRON"] = str(self._cron)
             self._worker = Process(
                 "The worker",
-                [*_PASSOFF, "worker", str(self._functions), "--ready-file", str(ready_file)],
+                [*_PASSOFF, "worker", str(self._functions), "--role", "sole", "--ready-file", str(ready_file)],
                 env={name: value for name, value in env.items() if name != "PASSOFF_TOKEN"},
                 patience=self._patience,
             )

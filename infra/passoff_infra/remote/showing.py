@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from textwrap import indent
 
 from rich.console import Console
 from rich.table import Table
@@ -42,6 +43,11 @@ def show_overview(overview: Overview) -> None:
         for row in overview["workers"]
     ]
     _table(["worker", "host", "running", "state"], workers, "No worker is running.")
+    for image in overview["images"]:
+        print(harmless(f"Image {image['folder']}: {image['state']}, {image['containers']} running"))
+        for label, text in (("Building", image["building"]), ("Problem", image["problem"])):
+            if text:
+                print(indent(harmless(f"{label}: {text}"), "  "))
 
 
 def _table(columns: list[str], rows: Sequence[Sequence[object]], if_empty: str) -> None:

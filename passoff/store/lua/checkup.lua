@@ -37,6 +37,7 @@ local function facts_of(id)
   local facts = {now = now, job = job, meta = fields[2], data = fields[3], error = fields[4]}
   if job.status == 'queued' or job.status == 'deferred' then
     facts.served, facts.paused = is_served(job), call('EXISTS', key.suspended) == 1
+    facts.image = not facts.served and call('HGET', key.scaler, 'function:' .. job.fn)
     if job.map then facts.idle = (call('HGET', key.map .. id, 'busy') or '0') == '0' else facts.position = position(job) end
   elseif job.status == 'started' then
     facts.quiet = is_quiet(job.holder)

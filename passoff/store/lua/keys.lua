@@ -19,6 +19,9 @@ local key = {
   format = 'passoff:format',        --            string  for good   the version of this layout
   clock = 'passoff:clock',          --            hash    for good   ticket; heard and back, to notice an outage; cron:FUNCTION -> last id
   catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
+  homes = 'passoff:homes',          --            hash    for good   function -> its folder
+  folders = 'passoff:folders',      --            hash    for good   folder -> functions, seen, gone, changed
+  scaler = 'passoff:scaler',        --            hash    15 s       images; function:NAME -> its image's state
   cron = 'passoff:cron',            --            zset    for good   function -> its next tick
 
   -- Jobs.

@@ -95,7 +95,9 @@ function ops.renew(op)
 end
 
 function ops.bury(op)
+  local held = call('ZCARD', key.held .. op.holder)
   bury(op.holder, op.cause)
+  return held
 end
 
 function ops.release(op)

@@ -1,8 +1,20 @@
 -- What an operator looks at. Nothing here writes, and nothing grows with the number of jobs.
 local STATUSES = {'queued', 'scheduled', 'started', 'deferred', 'finished', 'failed', 'canceled', 'skipped'}
 
+local function all_holders()
+  local holders = {}
+  for i, name in ipairs(call('ZRANGE', key.leases, 0, -1)) do
+    local holder = call('HMGET', key.holder .. name, 'worker', 'serves')
+    holders[i] = {
+      worker = holder[1], host = call('HGET', key.worker .. holder[1], 'hostname'), quiet = is_quiet(name),
+      serves = holder[2] and cjson.decode(holder[2]) or {}, running = call('ZCARD', key.held .. name),
+    }
+  end
+  return holders
+end
+
 function ops.overview()
-  local functions, lines, holders = {}, all_lines(), {}
+  local functions, lines = {}, all_lines()
   for i, fn in ipairs(call('HKEYS', key.catalog)) do
     local jobs = {}
     for _, status in ipairs(STATUSES) do jobs[status] = call('ZCARD', index(fn, status)) end
@@ -13,14 +25,10 @@ function ops.overview()
     local oldest = load(line.head)
     line.depth, line.waited = call('ZCARD', key.line .. line.name), oldest and now - oldest.since or 0
   end
-  for i, name in ipairs(call('ZRANGE', key.leases, 0, -1)) do
-    local holder = call('HMGET', key.holder .. name, 'worker', 'serves')
-    holders[i] = {
-      worker = holder[1], host = call('HGET', key.worker .. holder[1], 'hostname'), quiet = is_quiet(name),
-      serves = holder[2] and cjson.decode(holder[2]) or {}, running = call('ZCARD', key.held .. name),
-    }
-  end
-  return {functions = functions, lines = lines, holders = holders, suspended = call('EXISTS', key.suspended) == 1}
+  return {
+    functions = functions, lines = lines, holders = all_holders(), images = call('HGET', key.scaler, 'images'),
+    suspended = call('EXISTS', key.suspended) == 1,
+  }
 end
 
 function ops.history(op)

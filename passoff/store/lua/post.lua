@@ -75,6 +75,7 @@ local function jobs_to_shed(op)
 end
 
 local function refusal_of(op)
+  if call('HEXISTS', key.catalog, op.job.fn) == 0 then return {refused = 'removed'} end
   if memory_is_short() then return {refused = 'memory'} end
   return not jobs_to_shed(op) and {refused = 'backlog'} or rate_refusal(op)
 end

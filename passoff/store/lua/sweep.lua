@@ -31,5 +31,6 @@ function ops.sweep(op)
   end
   promote()
   adopt_requeued()
+  retire_removed(op)
   return {more = forget_expired() == 1000, ticks = due_ticks()}
 end

@@ -1,0 +1,59 @@
+"""A function folder as a build context."""
+
+import hashlib
+import io
+import os
+import tarfile
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from passoff_infra.errors import CommandError
+
+MAX_CONTEXT = 512 * 1024 * 1024
+OUR_DOCKERFILE = ".passoff.Dockerfile"
+
+_LITTER = {"__pycache__", ".git", ".venv", ".passoff", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+
+def _paths(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders) - _LITTER)
+        yield from (Path(parent, name) for name in sorted([*folders, *names]))
+
+
+def fingerprint(folder: Path) -> int:
+    """Changes when a file does, without reading any."""
+    stats = ((path, path.lstat()) for path in _paths(folder))
+    return hash(tuple((path, stat.st_ctime_ns, stat.st_size) for path, stat in stats if not path.is_dir()))
+
+
+def build_context(folder: Path, base_image: str) -> tuple[bytes, str]:
+    """A tar that depends on content alone, and a tag made from it. No `.env` is in it, and no link is followed."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for path in _paths(folder):
+            if path.name == ".env" or path.name.startswith(".env."):
+                continue
+            entry = tarfile.TarInfo(str(path.relative_to(folder)))
+            if path.is_symlink():
+                entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
+                tar.addfile(entry)
+            elif path.is_dir():
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+                tar.addfile(entry)
+            elif path.is_file():
+                if buffer.tell() + path.stat().st_size > MAX_CONTEXT:
+                    raise CommandError(f"The folder holds more than {MAX_CONTEXT:,} bytes.")
+                _add(tar, entry, path.read_bytes(), 0o755 if path.stat().st_mode & 0o100 else 0o644)
+        recipe = files(__package__).joinpath("function.Dockerfile").read_bytes()
+        _add(tar, tarfile.TarInfo(OUR_DOCKERFILE), recipe, 0o644)
+    context = buffer.getvalue()
+    digest = hashlib.sha256(base_image.encode())
+    digest.update(context)
+    return context, digest.hexdigest()[:16]
+
+
+def _add(tar: tarfile.TarFile, entry: tarfile.TarInfo, content: bytes, mode: int) -> None:
+    entry.size, entry.mode = len(content), mode
+    tar.addfile(entry, io.BytesIO(content))

@@ -1,0 +1,86 @@
+"""Files in an S3 bucket: `s3://[KEY:SECRET@]BUCKET[/PREFIX][?endpoint=URL&region=NAME]`."""
+
+import io
+import os
+from contextlib import suppress
+from datetime import timedelta
+from typing import IO, Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+# The smallest part that S3 takes.
+_PART = 5 * 1024 * 1024
+
+
+class _NewFile:
+    def __init__(self, store: S3Store, path: str) -> None:
+        self._writer = obstore.open_writer(store, path, buffer_size=_PART, max_concurrency=1)
+        self.write, self.commit = self._writer.write, self._writer.close
+
+    def close(self) -> None:
+        # An upload cannot be abandoned, and an unfinished one is billed. Finished, it is deleted with its job's files.
+        with suppress(OSError, BaseError):
+            if not self._writer.closed():
+                self._writer.close()
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, store: S3Store, path: str) -> None:
+        self._store, self._path, self._position = store, path, 0
+        self._size = store.head(path)["size"]
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._take(self._size)
+
+    def _take(self, most: int) -> bytes:
+        start, end = self._position, min(self._position + most, self._size)
+        if end <= start:
+            return b""
+        data = bytes(self._store.get_range(self._path, start=start, end=end))
+        self._position = end
+        return data
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        """What the URL leaves out comes from the usual `AWS_*` variables."""
+        parts = urlsplit(url)
+        config: dict[str, Any] = dict(parse_qsl(parts.query))
+        if parts.username:
+            config |= {"access_key_id": unquote(parts.username), "secret_access_key": unquote(parts.password or "")}
+        self._store = S3Store(
+            parts.hostname,
+            prefix=parts.path.strip("/") or None,
+            client_options={"allow_http": True},
+            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=15)},
+            **config,
+        )
+
+    def create(self, job_id: str, name: str) -> _NewFile:
+        return _NewFile(self._store, f"{job_id}/{name}")
+
+    def open(self, job_id: str, name: str) -> IO[bytes]:
+        return io.BufferedReader(_Reader(self._store, f"{job_id}/{name}"), 1024 * 1024)
+
+    def delete(self, job_id: str, name: str | None = None) -> None:
+        paths = [f"{job_id}/{name}"] if name else [found["path"] for found in self._store.list(job_id).collect()]
+        if paths:
+            self._store.delete(paths)
