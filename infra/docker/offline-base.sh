@@ -21,7 +21,7 @@ download() {
         --platform "manylinux_2_34_$cpu" --platform "manylinux_2_28_$cpu" --platform "manylinux2014_$cpu" "$@"
 }
 # pip would judge the markers by this machine's Python, and leave out what only Debian's needs.
-sed 's/ *;.*//' "$(dirname "$0")/../../requirements.txt" >"$work/requirements.txt"
+sed "/sys_platform == 'win32'/d; s/ *;.*//" "$(dirname "$0")/../../requirements.txt" >"$work/requirements.txt"
 download --no-deps -r "$work/requirements.txt"
 # One at a time, since they may be two versions of one package.
 for requirement in hatchling "$@"; do download "$requirement"; done
