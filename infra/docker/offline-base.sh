@@ -26,8 +26,9 @@ download --no-deps -r "$work/requirements.txt"
 # One at a time, since they may be two versions of one package.
 for requirement in hatchling "$@"; do download "$requirement"; done
 
-mmdebstrap --variant=apt --include=python3,python3-venv,redis-server,ca-certificates bookworm "$work/base.tar"
-tar --append --file "$work/base.tar" --directory "$work" --owner 0 --group 0 --mode a+rX ./wheels
+chmod -R a+rX "$work"
+mmdebstrap --variant=apt --include=python3,python3-venv,redis-server,ca-certificates \
+    --customize-hook="copy-in '$work/wheels' /" bookworm "$work/base.tar"
 docker import \
     --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8' \
     --change 'ENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels' \
