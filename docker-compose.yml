@@ -25,6 +25,7 @@ x-settings: &settings
   PASSOFF_FILES: ${PASSOFF_FILES:-/files}
   PASSOFF_LEASE:
   PASSOFF_BACKLOG:
+  PASSOFF_LOG_FORMAT:
 
 services:
   redis:
@@ -56,6 +57,7 @@ services:
     environment:
       <<: *settings
       PASSOFF_TOKEN:
+      PASSOFF_WEBHOOK_SECRET:
       PASSOFF_ORIGINS:
       PASSOFF_RATE_LIMIT:
       # A proxy on the host arrives from the address of Docker's bridge. Only the host can reach the port above.

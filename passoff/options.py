@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    HttpUrl,
     ValidationError,
     model_validator,
 )
@@ -64,6 +65,7 @@ class JobOptions(BaseModel):
     expires: Seconds | None = Field(default=None, description="a number of seconds above 0")
     ignorable: bool | None = Field(default=None, description="true or false")
     forks: int | None = Field(default=None, ge=1, le=MAX_FORKS, description=f"a whole number from 1 to {MAX_FORKS}")
+    callback: HttpUrl | None = Field(default=None, description="an http or https URL")
 
     @model_validator(mode="after")
     def _one_way_to_wait(self) -> Self:

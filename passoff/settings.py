@@ -1,11 +1,12 @@
 """The `PASSOFF_*` environment variables."""
 
+from base64 import b64decode
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretBytes, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from passoff.store.connection import check_url
@@ -41,6 +42,10 @@ def _check_files(place: str) -> str:
     return place
 
 
+def _webhook_key(secret: str) -> bytes:
+    return b64decode(secret.strip().removeprefix("whsec_"), validate=True)
+
+
 Origins = Annotated[frozenset[Annotated[str, AfterValidator(_as_browsers_send)]], NoDecode, BeforeValidator(_split)]
 Networks = Annotated[tuple[Annotated[str, AfterValidator(_check_network)], ...], NoDecode, BeforeValidator(_split)]
 
@@ -58,6 +63,11 @@ class Settings(BaseSettings):
     url: AnyHttpUrl | None = Field(default=None, description="the gateway's URL, such as http://127.0.0.1:8000")
     data: Path = Field(default=Path(".passoff"), description="a folder")
     token: SecretStr | None = Field(default=None, description="a secret")
+    webhook_secret: Annotated[SecretBytes, BeforeValidator(_webhook_key), Field(min_length=24)] | None = Field(
+        default=None,
+        description="whsec_ and at least 24 random bytes in base64: `echo whsec_$(openssl rand -base64 32)`",
+    )
+    log_format: Literal["text", "json"] = Field(default="text", description="text or json")
     files: Annotated[str, AfterValidator(_check_files)] | None = Field(
         default=None,
         repr=False,

@@ -8,7 +8,15 @@ from passoff.files import open_files
 from passoff.store import Refused, Store
 from passoff.store.housekeeping import sweep
 
-FOR_GOOD = {"rq:queues", "passoff:format", "passoff:clock", "passoff:catalog", "passoff:homes", "passoff:folders"}
+FOR_GOOD = {
+    "rq:queues",
+    "passoff:format",
+    "passoff:clock",
+    "passoff:catalog",
+    "passoff:homes",
+    "passoff:folders",
+    "passoff:totals",
+}
 EXPIRE_NOW = """
 for _, key in ipairs(redis.call('KEYS', '*')) do
   if redis.call('PTTL', key) >= 0 then redis.call('DEL', key) end
@@ -28,7 +36,7 @@ def leaked_keys(stack):
 async def _let_time_pass(stack):
     client = stack.redis.client
     client.config_set("maxmemory", 0)
-    client.delete("passoff:cron")
+    client.delete("passoff:cron", "passoff:paused")
     async with Store(stack.settings, patient=True, listening=False) as store:
         for holder in client.zrange("passoff:leases", 0, -1):
             await store.connection.call("bury", holder=holder.decode())
@@ -36,6 +44,7 @@ async def _let_time_pass(stack):
         await asyncio.gather(*(_end(store, job) for job in jobs))
         client.eval(EXPIRE_NOW, 0)
         client.zunionstore("passoff:expiry", {"passoff:expiry": 0})
+        client.zunionstore("passoff:callbacks", {"passoff:callbacks": 0})
         await sweep(store)
         client.zunionstore("passoff:trash", {"passoff:trash": 0})
         for job in await store.files.trash():

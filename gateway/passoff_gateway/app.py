@@ -19,8 +19,9 @@ from passoff_gateway import errors
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.origins import SharedReplies
 from passoff_gateway.pages import assets
-from passoff_gateway.routes import downloads, events, functions, jobs, operator, probes, site
+from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, site
 from passoff_gateway.trash import clear_trash
+from passoff_gateway.webhooks import Webhooks
 
 log = logging.getLogger("passoff.gateway")
 
@@ -37,6 +38,7 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
     ("/passoff.js", ["GET"], site.script),
     ("/jobs/{id}/log", ["GET"], operator.log),
+    ("/metrics", ["GET"], metrics.metrics),
     ("/status", ["GET"], operator.status),
     ("/", ["GET"], site.index),
     (assets.PREFIX + "/{name}", ["GET"], site.asset),
@@ -59,10 +61,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
 @asynccontextmanager
 async def _running(store: Store, files: Files) -> AsyncIterator[None]:
     async with store:
-        tasks = [
-            asyncio.create_task(chore)
-            for chore in (keep_house(store), clear_trash(store, files), _warn_unless_durable(store))
-        ]
+        chores = [keep_house(store), clear_trash(store, files), _warn_unless_durable(store)]
+        if secret := store.settings.webhook_secret:
+            chores.append(Webhooks(store, secret.get_secret_value()).run())
+        tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             yield
         finally:

@@ -8,7 +8,7 @@ from passoff.options import NO_OPTIONS, JobOptions, bad_options
 from passoff_gateway.problems import Problem
 
 
-def read_options(request: Request, *, trusted: bool, takes_files: bool) -> JobOptions:
+def read_options(request: Request, *, trusted: bool, takes_files: bool, can_sign: bool) -> JobOptions:
     if not request.scope["query_string"]:
         return NO_OPTIONS
     query = request.query_params
@@ -22,6 +22,8 @@ def read_options(request: Request, *, trusted: bool, takes_files: bool) -> JobOp
         raise _refusal(bad_options(error)) from None
     if takes_files and len(options.delay or ()) > 1:
         raise _refusal({"delay": "The option delay must be one number, since an upload belongs to one job."})
+    if options.callback and not can_sign:
+        raise _refusal({"callback": "The option callback needs PASSOFF_WEBHOOK_SECRET to be set on the gateway."})
     return options
 
 

@@ -132,6 +132,7 @@ def run(
     at: str | None = None,
     expires: str | None = None,
     ignorable: bool | None = None,
+    callback: str | None = None,
     output: Path | None = None,
     functions: Path = Path("functions"),
     data: Path | None = None,
@@ -148,13 +149,14 @@ def run(
         at: When to start, such as 2027-01-31T09:30:00Z.
         expires: Skip it if it has not started this many seconds after it fell due.
         ignorable: Run it only if there is room.
+        callback: A URL to post the final checkup to.
         output: A folder for the files in its result.
         functions: The functions folder, if a temporary stack has to be started.
         data: The data folder of a running `passoff dev`.
     """
     from passoff_infra.remote.running import run_job
 
-    when = {"delay": delay, "at": at, "expires": expires}
+    when = {"delay": delay, "at": at, "expires": expires, "callback": callback}
     options = {"forks": forks, "priority": priority, "queue": queue, "ignorable": ignorable, **when}
     return run_job(_settings(data), name, fields, options, functions, output)
 

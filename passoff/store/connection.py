@@ -19,8 +19,8 @@ from redis.exceptions import TimeoutError as RedisTimeout
 log = logging.getLogger("passoff.store")
 
 # In order: each part uses only those before it.
-_PARTS = """keys prelude limits job forks checkup post control lease claim attempt map files cron catalog sweep
-    overview scaler dispatch"""
+_PARTS = """keys prelude limits job forks checkup callbacks post control lease claim attempt map files cron catalog
+    sweep overview admin scaler dispatch"""
 SCRIPT = "\n".join(files(__package__).joinpath(f"lua/{part}.lua").read_text() for part in _PARTS.split())
 _SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 

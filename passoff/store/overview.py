@@ -1,6 +1,6 @@
 """The whole installation at a glance, and one job's history. For holders of the token."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from pydantic_core import from_json
 
@@ -19,6 +19,7 @@ class QueueRow(TypedDict):
     name: str
     depth: int
     oldest_wait_seconds: float
+    paused: bool
 
 
 class WorkerRow(TypedDict):
@@ -54,6 +55,8 @@ class LogLine(TypedDict):
     level: str
     """A logging level, or `EVENT` for what Passoff did to the job."""
     text: str
+    began: NotRequired[float]
+    """On an event that ended an attempt: when the attempt began."""
 
 
 class History(TypedDict):
@@ -72,17 +75,23 @@ async def overview(connection: Connection) -> Overview:
         functions.append({"name": name, "workers": serving, "jobs": jobs})
     return {
         "functions": functions,
-        "queues": _queues(found["lines"]),
+        "queues": _queues(found),
         "workers": workers,
         "images": from_json(found["images"]) if found["images"] else [],
         "suspended": found["suspended"],
     }
 
 
-def _queues(lines: list[dict[str, Any]]) -> list[QueueRow]:
-    queues: dict[str, QueueRow] = {}
-    for line in sorted(lines, key=lambda line: line["queue"]):
-        queue = queues.setdefault(line["queue"], {"name": line["queue"], "depth": 0, "oldest_wait_seconds": 0})
+def _queues(found: dict[str, Any]) -> list[QueueRow]:
+    """Every queue that has been used. RQ knows them all, each priority under a name of its own."""
+    names = {key.removeprefix(found["prefix"]).partition(".")[0] for key in found["queues"]}
+    names |= {*found["paused"], *(line["queue"] for line in found["lines"])}
+    queues: dict[str, QueueRow] = {
+        name: {"name": name, "depth": 0, "oldest_wait_seconds": 0, "paused": name in found["paused"]}
+        for name in sorted(names)
+    }
+    for line in found["lines"]:
+        queue = queues[line["queue"]]
         queue["depth"] += line["depth"]
         queue["oldest_wait_seconds"] = max(queue["oldest_wait_seconds"], line["waited"] / 1000)
     return list(queues.values())

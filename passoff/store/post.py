@@ -54,6 +54,7 @@ class Post:
             "retries": spec.retries,
             "expires": expires and millis(expires),
             "forks": options.forks,
+            "callback": options.callback and str(options.callback),
             "redirect": spec.redirect,
             "files": self.has_files or None,
             "repeats": [wanted["digest"] for wanted in repeats] or None,

@@ -32,6 +32,7 @@ class Store:
         self.catalog = Catalog(self.connection)
         self.jobs = Jobs(self.connection, self.settings.backlog, self.settings.rate_limit)
         self.files = JobFiles(self.connection)
+        self.callbacks_wait = asyncio.Event()
         if self._listening:
             self.connection.listen("passoff:changes", self._hear)
         return self
@@ -55,4 +56,6 @@ class Store:
     def _hear(self, words: list[str] | None) -> None:
         if words is None or "catalog" in words:
             self.catalog.forget()
+        if words is None or "callbacks" in words:
+            self.callbacks_wait.set()
         self.jobs.hear(words)

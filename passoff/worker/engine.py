@@ -118,7 +118,8 @@ class Engine:
 
     def _notice_stuck(self) -> None:
         if not self._draining and (stuck := self._stuck()):
-            log.warning("%s is over, but its code runs on. Replacing the process.", stuck[0].parcel.id)
+            about = {"job_id": stuck[0].parcel.job_id}
+            log.warning("The attempt is over, but its code runs on. Replacing the process.", extra=about)
             self.drain()
 
     def is_drained(self) -> bool:

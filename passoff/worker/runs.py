@@ -157,7 +157,7 @@ class SoloRun:
         answer: asyncio.Future[Any] = self._host.loop.create_future()
         writer.send(writer.hand_back("restart", None) if stopped else writer.crash(cause), answer.set_result)
         if await answer and not stopped:
-            log.warning("%s: %s", self.parcel.id, cause)
+            log.warning(cause, extra={"job_id": self.parcel.job_id})
         return False
 
     def drain(self) -> None:

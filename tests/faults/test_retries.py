@@ -90,4 +90,4 @@ def test_after_keep_nothing_of_a_job_remains(stack):
     wait_for(lambda: all(stack.http.get(f"/checkup/{job}").status_code == 404 for job in jobs))
     stack.open_gate("go")
     worker.stop()
-    assert wait_for(lambda: stack.redis.all_keys() == FOR_GOOD)
+    assert wait_for(lambda: {key for key in stack.redis.all_keys() if "minute" not in key} == FOR_GOOD)

@@ -39,7 +39,7 @@ def test_priority_comes_first_then_arrival_and_ignorable_work_last(one_slot):
         one_slot.post("marker", {"priority": 0, "utm_source": "ignored"}, name="0"),
     ]
     assert [one_slot.checkup(job)["position"] for job in jobs] == [7, 6, 3, 4, 5, 2, 1]
-    assert one_slot.http.get("/status").json()["queues"][0]["depth"] == 7
+    assert [queue["depth"] for queue in one_slot.http.get("/status").json()["queues"] if queue["depth"]] == [7]
     assert order_of(one_slot, "priority", jobs) == ["0", "1", "5a", "5b", "5c", "9", "ignorable"]
 
 

@@ -36,7 +36,8 @@ async def function(gateway: Gateway, request: Request) -> Response:
     if request.method != "POST":
         return form_page(spec, form.shape)
     post = Post(spec, {}, trusted=gateway.has_token(request), idempotency_key=_idempotency_key(request))
-    post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file)
+    can_sign = gateway.store.settings.webhook_secret is not None
+    post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file, can_sign=can_sign)
     post.sender = None if post.trusted else _sender(request)
     if int(request.headers.get("content-length", _SMALL_POST + 1)) > _SMALL_POST:
         await gateway.store.jobs.check_room(post)

@@ -16,6 +16,7 @@ from passoff_infra.local.process import Process
 from passoff_infra.local.redis_server import find_server, start_redis
 
 _HOST = "127.0.0.1"
+_GATEWAY_ONLY = ("PASSOFF_TOKEN", "PASSOFF_WEBHOOK_SECRET")
 # -P keeps the current folder off the import path, where an app's own `token.py` or `redis.py` would shadow ours.
 _PASSOFF = [sys.executable, "-P", "-m", "passoff_infra"]
 
@@ -49,7 +50,7 @@ class LocalStack:
             self._worker = Process(
                 "The worker",
                 [*_PASSOFF, "worker", str(self._functions), "--role", "sole", "--ready-file", str(ready_file)],
-                env={name: value for name, value in env.items() if name != "PASSOFF_TOKEN"},
+                env={name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
                 patience=self._patience,
             )
             cleanup.callback(self._worker.stop)

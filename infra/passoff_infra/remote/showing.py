@@ -36,8 +36,12 @@ def show_overview(overview: Overview) -> None:
         print("All queues are paused. `rq resume` starts them again.\n")
     functions = [[row["name"], row["workers"], *(row["jobs"][s] for s in _COUNTED)] for row in overview["functions"]]
     _table(["function", "workers", *_COUNTED], functions, "No function has been published.")
-    queues = [[row["name"], row["depth"], f"{row['oldest_wait_seconds']:.0f} s"] for row in overview["queues"]]
-    _table(["queue", "depth", "oldest wait"], queues, "No job is in line.")
+    queues = [
+        [row["name"], row["depth"], f"{row['oldest_wait_seconds']:.0f} s", "paused" if row["paused"] else ""]
+        for row in overview["queues"]
+        if row["depth"] or row["paused"]
+    ]
+    _table(["queue", "depth", "oldest wait", ""], queues, "No job is in line.")
     workers = [
         [row["name"][:12], row["host"] or "", row["running"], "quiet" if row["quiet"] else "up"]
         for row in overview["workers"]

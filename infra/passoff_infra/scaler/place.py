@@ -50,6 +50,7 @@ def find_place(api: APIClient, settings: Settings, app: str | None) -> Place:
         "PASSOFF_LEASE": str(settings.lease),
         "PASSOFF_BACKLOG": str(settings.backlog),
         "PASSOFF_CRON": str(settings.cron),
+        "PASSOFF_LOG_FORMAT": settings.log_format,
         "PASSOFF_DATA": "/tmp",
         # Scaling down waits for the longest step. Only the scaler's own stop cuts that short.
         "PASSOFF_GRACE": "86400",

@@ -3,6 +3,10 @@ local function watches(filter, queue)
   return (#filter.queues == 0 or contains(filter.queues, queue)) and not contains(filter.ignore, queue)
 end
 
+local function is_paused(queue)
+  return call('EXISTS', key.suspended) == 1 or call('SISMEMBER', key.paused, queue) == 1
+end
+
 local function is_quiet(holder)
   return once('quiet ' .. holder, function()
     local lease = call('HMGET', key.holder .. holder, 'beat', 'lease')
@@ -36,7 +40,7 @@ local function facts_of(id)
   local job = cjson.decode(fields[1])
   local facts = {now = now, job = job, meta = fields[2], data = fields[3], error = fields[4]}
   if job.status == 'queued' or job.status == 'deferred' then
-    facts.served, facts.paused = is_served(job), call('EXISTS', key.suspended) == 1
+    facts.served, facts.paused = is_served(job), is_paused(job.queue)
     facts.image = not facts.served and call('HGET', key.scaler, 'function:' .. job.fn)
     if job.map then facts.idle = (call('HGET', key.map .. id, 'busy') or '0') == '0' else facts.position = position(job) end
   elseif job.status == 'started' then

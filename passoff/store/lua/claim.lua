@@ -22,7 +22,7 @@ local function open_lines(op)
   local lines = {}
   for _, line in ipairs(all_lines()) do
     local options = op.functions[line.fn]
-    if options and watches(op.filter, line.queue) then
+    if options and watches(op.filter, line.queue) and not is_paused(line.queue) then
       line.alone = line.alone or options.isolate
       -- A share and no more, so that a burst spreads over the workers. A worker with room asks again at once.
       line.share = math.ceil(call('ZCARD', key.line .. line.name) / math.max(call('HLEN', key.serves .. line.fn), 1))
@@ -127,7 +127,7 @@ function ops.claim(op)
       local job = load(id)
       if job and job.execution == execution then jobs[#jobs + 1] = job end
     end
-  elseif op.number > last and op.room > 0 and call('EXISTS', key.suspended) == 0 then
+  elseif op.number > last and op.room > 0 then
     local queue
     jobs, queue, more = take_some(op, holder.worker, execution, holder.queue or '')
     local ids = {}

@@ -22,6 +22,18 @@ for i = 2, #ARGV do
   replies[i - 1] = reply or false
 end
 
+local CHARTED, minute = {started = true, waited = true, finished = true, failed = true}, nil
+for fn, counts in pairs(tallies) do
+  for what, amount in pairs(counts) do
+    call('HINCRBY', key.totals, fn .. ' ' .. what, amount)
+    if CHARTED[what] then
+      minute = minute or key.minute .. math.floor(now / 60000)
+      call('HINCRBY', minute, what, amount)
+    end
+  end
+end
+if minute then call('EXPIRE', minute, 7200, 'NX') end
+
 for to, words in pairs(news) do
   local list = {}
   for word in pairs(words) do list[#list + 1] = word end

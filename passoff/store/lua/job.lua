@@ -43,7 +43,9 @@ local function count_backlog(job, change)
 end
 
 local function note(job, text)
-  local line = cjson.encode({at = now / 1000, attempt = job.attempt, level = 'EVENT', text = text})
+  -- The note that ends an attempt says when it began. The job has been vacated by then, but has no new status.
+  local began = job.status == 'started' and not job.holder and job.started / 1000 or nil
+  local line = cjson.encode({at = now / 1000, attempt = job.attempt, level = 'EVENT', text = text, began = began})
   local length = call('RPUSH', key.log .. job.id, line)
   if length > 2000 then call('LTRIM', key.log .. job.id, -2000, -1) end
 end
@@ -123,6 +125,7 @@ end
 
 local function start(job, holder, worker, execution)
   no_longer_stale(job)
+  if job.attempt == 0 and not job.parent then tally_start(job.fn, math.max(0, now - job.since)) end
   local id, composite = job.id, job.id .. ':' .. execution
   job.holder, job.worker, job.execution, job.attempt = holder, worker, execution, job.attempt + 1
   job.started = now
@@ -144,6 +147,9 @@ local function own_repeats(job)
   return owned
 end
 
+-- Set in callbacks.lua, which needs more than is defined by here.
+local queue_callback
+
 -- `result` is an entry for RQ's result stream, and `problem` is the checkup's `error`, as JSON.
 local function conclude(job, status, result, problem)
   local id, over = job.id, now + job.keep
@@ -155,6 +161,8 @@ local function conclude(job, status, result, problem)
   call('ZADD', key.expiry, over, expiry_entry(job))
   for _, name in ipairs(own_keys(job)) do call('PEXPIREAT', name, over) end
   for _, name in ipairs(own_repeats(job)) do call('PEXPIREAT', name, over, 'LT') end
+  if not job.parent then tally(job.fn, status) end
+  if job.callback then queue_callback(job) end
 end
 
 local function problem_of(message)

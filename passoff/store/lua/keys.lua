@@ -22,6 +22,9 @@ local key = {
   homes = 'passoff:homes',          --            hash    for good   function -> its folder
   folders = 'passoff:folders',      --            hash    for good   folder -> functions, seen, gone, changed
   scaler = 'passoff:scaler',        --            hash    15 s       images; function:NAME -> its image's state
+  paused = 'passoff:paused',        --            set     until resumed; queues
+  totals = 'passoff:totals',        --            hash    for good   "FUNCTION WHAT" -> count
+  minute = 'passoff:minute:',       -- N          hash    two hours  WHAT -> count in that minute since 1970
   cron = 'passoff:cron',            --            zset    for good   function -> its next tick
 
   -- Jobs.
@@ -35,6 +38,8 @@ local key = {
   due = 'passoff:due',              --            zset    scheduled id -> when
   stale = 'passoff:stale',          --            zset    unstarted id -> when it is skipped
   expiry = 'passoff:expiry',        --            zset    ended job -> when `keep` is over
+  callbacks = 'passoff:callbacks',  --            zset    NAME -> when its next try is due
+  callback = 'passoff:callback:',   -- NAME       hash    until delivered, two days at most; url, facts, tries
   trash = 'passoff:trash',          --            zset    id with files and no job -> when they may be deleted
   rate = 'passoff:rate:',           -- ADDRESS    string  a minute   anonymous posts
 
@@ -58,7 +63,7 @@ local key = {
 }
 
 local channel = {
-  changes = 'passoff:changes',      -- to gateways: the ids of changed jobs, and `catalog`
+  changes = 'passoff:changes',      -- to gateways: the ids of changed jobs, `catalog` and `callbacks`
   wake = 'passoff:wake',            -- to workers: `work`, `revoked`
   turns = 'passoff:turns',          -- to workers: the tokens that a limit has let in
 }

@@ -27,7 +27,8 @@ function ops.overview()
   end
   return {
     functions = functions, lines = lines, holders = all_holders(), images = call('HGET', key.scaler, 'images'),
-    suspended = call('EXISTS', key.suspended) == 1,
+    suspended = call('EXISTS', key.suspended) == 1, paused = call('SMEMBERS', key.paused),
+    queues = call('SMEMBERS', key.queues), prefix = key.queue,
   }
 end
 

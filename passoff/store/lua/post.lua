@@ -10,6 +10,7 @@ end
 -- `record` holds the fields of RQ's job hash.
 local function create(job, record, due)
   job.format, job.attempt, job.posted = FORMAT, 0, now
+  if not job.parent then tally(job.fn, 'posted') end
   record.created_at = stamp()
   call('HSET', key.job .. job.id, unpack(as_flat(record)))
   call('SADD', key.queues, key.queue .. job.origin)

@@ -12,6 +12,23 @@ local function announce(to, word)
   news[to][word] = true
 end
 
+-- Counts to add to the statistics when the batch is done, by function.
+local tallies = {}
+local function tally(fn, what, amount)
+  tallies[fn] = tallies[fn] or {}
+  tallies[fn][what] = (tallies[fn][what] or 0) + (amount or 1)
+end
+
+local WAIT_BUCKETS = {10, 100, 1000, 10000, 60000, 600000, 3600000}
+local function tally_start(fn, waited)
+  tally(fn, 'started')
+  tally(fn, 'waited', waited)
+  for _, bound in ipairs(WAIT_BUCKETS) do
+    if waited <= bound then return tally(fn, 'wait:' .. bound) end
+  end
+  tally(fn, 'wait:more')
+end
+
 local remembered = {}
 local function once(name, compute)
   if remembered[name] == nil then remembered[name] = compute() end

@@ -5,16 +5,14 @@ function ops.demand(op)
     waiting[fn] = waiting[fn] or {jobs = 0, forks = 0}
     waiting[fn][kind] = waiting[fn][kind] + count
   end
-  if call('EXISTS', key.suspended) == 0 then
-    for _, line in ipairs(all_lines()) do
-      add(line.fn, line.forks and 'forks' or 'jobs', call('ZCARD', key.line .. line.name))
-    end
-    for _, id in ipairs(call('ZRANGEBYSCORE', key.due, '-inf', now + op.lead, 'LIMIT', 0, 1000)) do
-      local job = load(id)
-      if job then add(job.fn, job.parent and 'forks' or 'jobs', 1) end
-    end
-    for _, fn in ipairs(call('ZRANGEBYSCORE', key.cron, '-inf', now + op.lead)) do add(fn, 'jobs', 1) end
+  for _, line in ipairs(all_lines()) do
+    if not is_paused(line.queue) then add(line.fn, line.forks and 'forks' or 'jobs', call('ZCARD', key.line .. line.name)) end
   end
+  for _, id in ipairs(call('ZRANGEBYSCORE', key.due, '-inf', now + op.lead, 'LIMIT', 0, 1000)) do
+    local job = load(id)
+    if job and not is_paused(job.queue) then add(job.fn, job.parent and 'forks' or 'jobs', 1) end
+  end
+  for _, fn in ipairs(call('ZRANGEBYSCORE', key.cron, '-inf', now + op.lead)) do add(fn, 'jobs', 1) end
   return {waiting = waiting, holders = all_holders(), published = call('HKEYS', key.catalog)}
 end
 

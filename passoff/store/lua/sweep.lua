@@ -32,5 +32,6 @@ function ops.sweep(op)
   promote()
   adopt_requeued()
   retire_removed(op)
+  forget_old_callbacks()
   return {more = forget_expired() == 1000, ticks = due_ticks()}
 end
