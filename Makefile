@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint chaos pins
+.PHONY: run test lint chaos bench soak cold-start pins
 
 # Flags go in ARGS: make run ARGS="--port 8080"
 run: .venv/installed-requirements
@@ -17,6 +17,19 @@ chaos: .venv/installed-requirements-test
 	@infra/install-missing.sh redis
 	$(BIN)/python -m tests.chaos $(ARGS)
 
+# Names and flags go in ARGS: make bench ARGS="posts empty --runs 5"
+bench: .venv/installed-requirements-test .venv-peers/installed
+	@infra/install-missing.sh redis wrk
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/installed-requirements-test
+	@infra/install-missing.sh redis wrk
+	$(BIN)/python -m benchmarks.soak
+
+cold-start: .venv/installed-requirements-test
+	@infra/install-missing.sh mmdebstrap
+	$(BIN)/python -m benchmarks.cold_start
+
 lint: .venv/installed-requirements-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -24,11 +37,17 @@ lint: .venv/installed-requirements-test
 	$(BIN)/lint-imports
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
-PIN := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
-	--custom-compile-command "make pins"
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins"
 pins:
-	$(PIN) --extra test -o requirements-test.txt
-	$(PIN) --constraint requirements-test.txt -o requirements.txt
+	$(PIN) pyproject.toml --extra test -o requirements-test.txt
+	$(PIN) pyproject.toml --constraint requirements-test.txt -o requirements.txt
+	$(PIN) benchmarks/peers/requirements.in -o benchmarks/peers/requirements.txt
+
+# Apart, since the peers need an older Redis client.
+.venv-peers/installed: benchmarks/peers/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Passoff needs Python 3.11+: set PYTHON.")'

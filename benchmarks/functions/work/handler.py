@@ -4,6 +4,21 @@ import time
 from passoff import AsyncContext, Context, function
 
 
+@function(public=True)
+def empty(form: dict) -> None:
+    pass
+
+
+@function(keep=10)
+def brief(form: dict, ctx: Context) -> int:
+    return ctx.step("Counting", len, form)
+
+
+@function
+def clock(form: dict, ctx: Context) -> float:
+    return ctx.step("Reading the clock", time.time)
+
+
 @function(steps=20)
 def stepper(form: dict, ctx: Context) -> None:
     for n in range(20):
@@ -14,6 +29,18 @@ def stepper(form: dict, ctx: Context) -> None:
 async def async_stepper(form: dict, ctx: AsyncContext) -> None:
     for n in range(20):
         await ctx.step(f"Step {n}", asyncio.sleep, form["seconds"])
+
+
+async def pause(seconds: float, ctx: AsyncContext) -> None:
+    await asyncio.sleep(seconds)
+    ctx.publish(ended=time.time())
+
+
+@function
+async def watched(form: dict, ctx: AsyncContext) -> None:
+    """Each step notes when its work ended."""
+    for n in range(1000):
+        await ctx.step(f"Step {n}", pause, 2 if n else form["offset"], ctx)
 
 
 def double(n: int) -> int:
