@@ -10,7 +10,7 @@ run: .venv/installed-requirements
 
 test: .venv/installed-requirements-test
 	@infra/install-missing.sh redis chromium nginx mmdebstrap
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 # Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
 chaos: .venv/installed-requirements-test

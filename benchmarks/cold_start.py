@@ -6,14 +6,14 @@ import time
 from tests.containers.compose import Compose
 from tests.containers.engine import base_images, docker, find_compose
 from tests.containers.pictures import png
-from tests.stack import ROOT, TOKEN, wait_for
+from tests.stack import ROOT, wait_for
 
 
 def main():
     app, ours, bare = Compose(find_compose(), ROOT, base_images()), [], []
     try:
         app("build")
-        app.up(workers=0, scaler=True, PASSOFF_TOKEN=TOKEN, PASSOFF_IDLE="1")
+        app.up(workers=0, scaler=True, PASSOFF_IDLE="1")
         wait_for(lambda: app.image("thumbnails").get("state") == "ready", timeout=600)
         importing = [f"{app.project}-fn-thumbnails:good", "python3", "functions/thumbnails/handler.py"]
         for _ in range(7):

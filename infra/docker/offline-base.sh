@@ -28,7 +28,8 @@ for requirement in hatchling "$@"; do download "$requirement"; done
 
 chmod -R a+rX "$work"
 mmdebstrap --variant=apt --include=python3,python3-venv,redis-server,ca-certificates \
-    --customize-hook="copy-in '$work/wheels' /" bookworm "$work/base.tar"
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --dpkgopt='path-exclude=/usr/share/man/*' --customize-hook="copy-in '$work/wheels' /" bookworm "$work/base.tar"
 docker import \
     --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8' \
     --change 'ENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels' \

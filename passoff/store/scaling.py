@@ -17,7 +17,8 @@ class Demand:
     forks: dict[str, int]
     workers: dict[str, WorkerRow]
     """By host name."""
-    published: set[str]
+    started: dict[str, int]
+    """For each function in the catalog, how many jobs have ever started."""
 
 
 async def demand(connection: Connection, lead: float) -> Demand:
@@ -27,7 +28,7 @@ async def demand(connection: Connection, lead: float) -> Demand:
         {name: counts["jobs"] for name, counts in waiting.items()},
         {name: counts["forks"] for name, counts in waiting.items()},
         {worker["host"]: worker for worker in worker_rows(found["holders"]) if worker["host"]},
-        set(found["published"]),
+        found["started"] or {},
     )
 
 

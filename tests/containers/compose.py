@@ -33,12 +33,13 @@ class Compose:
     def up(self, workers=1, scaler=False, **env):
         """Start the app with these variables and wait until it is healthy. `http` then points at its gateway."""
         self._env = self._base_env | env
-        self("up", "--detach", "--no-build", "--scale", f"worker={workers}", "--scale", f"scaler={int(scaler)}")
+        services = ["gateway", *["scaler"] * scaler, *["worker"] * (workers > 0)]
+        self("up", "--detach", "--no-build", *["--scale", f"worker={workers}"] * (workers > 0), *services)
         wait_for(self._is_healthy, timeout=90)
         self.http.base_url = f"http://{self('port', 'gateway', '8000').strip()}"
 
-        if token := env.get("PASSOFF_TOKEN"):
-            self.http.headers["Authorization"] = f"Bearer {token}"
+        self.token = self.exec("gateway", "passoff", "token").strip()
+        self.http.headers["Authorization"] = f"Bearer {self.token}"
 
     def containers(self, service=None):
         """`docker inspect` of each container, running or not. Give an `Id` to `docker("kill", ...)` and the like."""
@@ -86,7 +87,7 @@ class Compose:
         ours = f"--filter=label=passoff.app={self.project}"
         if left := docker("ps", "--all", "--quiet", ours).split():
             docker("rm", "--force", *left)
-        if flags and (images := set(docker("images", "--quiet", ours).split())):
+        if flags and (images := docker("images", "--format={{.Repository}}:{{.Tag}}", f"{self.project}-fn-*").split()):
             succeeds("docker", "rmi", "--force", *images)
         self("down", "--volumes", "--remove-orphans", "--timeout", "0", *flags)
 

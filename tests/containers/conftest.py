@@ -1,4 +1,4 @@
-"""Every module here sets `pytestmark = CONTAINERS`, from tests.containers.engine."""
+"""Every module here sets `pytestmark = containers(...)`, from tests.containers.engine."""
 
 from contextlib import contextmanager
 
@@ -19,10 +19,10 @@ def build_app():
     images = base_images()
 
     @contextmanager
-    def build(folder):
+    def build(folder, *services):
         app = Compose(command, folder, images)
         try:
-            app("build")
+            app("build", *services)
             yield app
         finally:
             app.wipe("--rmi", "local")
@@ -33,7 +33,7 @@ def build_app():
 
 @pytest.fixture(scope="session")
 def built_checkout(build_app):
-    with build_app(ROOT) as app:
+    with build_app(ROOT, "redis", "gateway", "worker") as app:
         yield app
 
 

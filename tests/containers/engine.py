@@ -1,21 +1,26 @@
 """The Docker engine, and the base images that it can get."""
 
+import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.stack import ROOT
 
-# One xdist process runs them all, so that the images are built once. The first test pays for that.
-CONTAINERS = [pytest.mark.xdist_group("containers"), pytest.mark.timeout(600)]
-
 # What the tests' own images install.
 S3_SERVER = ["moto[s3]==5.2.7", "flask", "flask-cors"]
 TEST_WHEELS = ["six==1.16.0", "six==1.17.0", *S3_SERVER]
+
+
+def containers(app):
+    """One xdist process runs all the tests of an app, so that its images are built once. The first pays for that."""
+    return [pytest.mark.xdist_group(app), pytest.mark.timeout(800)]
 
 
 def run(*command, **options):
@@ -45,6 +50,8 @@ def base_images():
     recipe = repr(wheels).encode() + script.read_bytes() + (ROOT / "requirements.txt").read_bytes()
     # Named by its recipe and left on the engine, so that the next run need not make it again.
     image = f"passoff-test-base:{hashlib.sha256(recipe).hexdigest()[:12]}"
-    if not succeeds("docker", "image", "inspect", image):
-        run(script, image, *wheels, env=os.environ | {"PYTHON": sys.executable})
+    with (Path(tempfile.gettempdir()) / "passoff-test-base.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not succeeds("docker", "image", "inspect", image):
+            run(script, image, *wheels, env=os.environ | {"PYTHON": sys.executable})
     return {"PASSOFF_PYTHON_IMAGE": image, "PASSOFF_REDIS_IMAGE": image}

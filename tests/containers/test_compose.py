@@ -1,11 +1,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from passoff_infra.new_app import create_app
-from tests.containers.engine import CONTAINERS
+from tests.containers.engine import containers
 from tests.stack import wait_for
 
-pytestmark = CONTAINERS
+pytestmark = containers("checkout")
 
 # Stock RQ's account of each job: the host of the worker behind each of its results.
 HOSTS_OF_RESULTS = """
@@ -54,26 +53,3 @@ def test_three_workers_share_300_posts_and_the_jobs_outlive_down(compose):
     assert [compose.checkup(job_id) for job_id in ids] == checkups
     assert compose.ended(unfinished)["status"] == "finished"
     assert compose.exec("gateway", "passoff", "token") == token
-
-
-def test_a_new_app_runs_outside_the_checkout_and_keeps_its_secrets(build_app, tmp_path):
-    create_app(tmp_path)
-    hello = tmp_path / "functions/hello"
-    (hello / ".env").write_text("SECRET=1\n")
-    (hello / "handler.py").chmod(0o600)
-    with build_app(tmp_path) as app:
-        app.up()
-        assert app.ended(app.post("hello", name="Ada"))["result"]["greetings"][0] == "Hello, Ada!"
-
-        assert "0" not in [app.exec(service, "id", "-u").strip() for service in ("redis", "gateway", "worker")]
-        published = [
-            (container["Config"]["Labels"]["com.docker.compose.service"], binding["HostIp"])
-            for container in app.containers()
-            for bindings in container["NetworkSettings"]["Ports"].values()
-            for binding in bindings or []
-        ]
-        assert published == [("gateway", "127.0.0.1")]
-        assert app.exec("worker", "ls", "-A", "functions/hello").split() == ["handler.py"]
-        token = app.exec("gateway", "passoff", "token").strip()
-        assert token in app.exec("gateway", "sh", "-c", "find /data -type f -exec cat {} +")
-        assert token not in app.exec("worker", "sh", "-c", "env; find /data /files -type f -exec cat {} +")

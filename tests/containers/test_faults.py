@@ -1,7 +1,7 @@
-from tests.containers.engine import CONTAINERS, docker
+from tests.containers.engine import containers, docker
 from tests.stack import wait_for
 
-pytestmark = CONTAINERS
+pytestmark = containers("checkout")
 
 
 def test_every_job_finishes_when_a_busy_worker_is_killed_stopped_or_cut_off(compose):

@@ -4,10 +4,10 @@ import os
 import shlex
 from contextlib import ExitStack
 
-from tests.containers.engine import CONTAINERS, S3_SERVER, docker, succeeds
-from tests.stack import TOKEN, wait_for
+from tests.containers.engine import S3_SERVER, containers, docker, succeeds
+from tests.stack import wait_for
 
-pytestmark = CONTAINERS
+pytestmark = containers("checkout")
 
 HANDLER = """
 from pydantic import BaseModel
@@ -29,7 +29,7 @@ BUCKET = "import boto3; s3 = boto3.client('s3', 'us-east-1', endpoint_url='http:
 
 def test_a_worker_on_another_network_runs_an_upload_job(compose):
     files = "s3://key:secret@files/app?endpoint=http://s3:5000&region=us-east-1"
-    compose.up(workers=0, PASSOFF_TOKEN=TOKEN, PASSOFF_REDIS_PASSWORD="hunter2", PASSOFF_FILES=files)
+    compose.up(workers=0, PASSOFF_REDIS_PASSWORD="hunter2", PASSOFF_FILES=files)
     redis, image = compose.containers("redis")[0]["Id"], compose.containers("gateway")[0]["Image"]
     assert "NOAUTH" in compose.exec("redis", "env", "-u", "REDISCLI_AUTH", "redis-cli", "ping")
     with ExitStack() as cleanup:

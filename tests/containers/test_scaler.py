@@ -11,11 +11,11 @@ from collections import Counter
 import pytest
 
 from passoff_infra.new_app import create_app
-from tests.containers.engine import CONTAINERS, docker
+from tests.containers.engine import containers, docker
 from tests.containers.pictures import png
-from tests.stack import EXAMPLES, TOKEN, wait_for
+from tests.stack import EXAMPLES, wait_for
 
-pytestmark = CONTAINERS
+pytestmark = containers("new app")
 
 WORK = """
     import os, socket, time
@@ -58,9 +58,11 @@ def repeats(app, job):
 def app(build_app, tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
     create_app(folder)
+    (folder / "functions/hello/.env").write_text("SECRET=1\n")
+    (folder / "functions/hello/handler.py").chmod(0o600)
     with build_app(folder) as app:
         app.functions = functions = folder / "functions"
-        app.up(scaler=True, PASSOFF_TOKEN=TOKEN, PASSOFF_IDLE="3", PASSOFF_LEASE="5")
+        app.up(scaler=True, PASSOFF_IDLE="3", PASSOFF_LEASE="5")
         # Dropping the folders in is the whole deployment.
         shutil.copytree(EXAMPLES / "thumbnails", functions / "thumbnails")
         for name in ("work", "zcustom"):
@@ -76,6 +78,21 @@ def app(build_app, tmp_path_factory):
         write(app, "zcustom")
         wait_for(lambda: all(settled(app, name) for name in ("thumbnails", "work", "zcustom")), timeout=400)
         yield app
+
+
+def test_a_new_app_runs_outside_the_checkout_and_keeps_its_secrets(app):
+    assert app.ended(app.post("hello", name="Ada"))["result"]["greetings"][0] == "Hello, Ada!"
+    assert "0" not in [app.exec(service, "id", "-u").strip() for service in ("redis", "gateway", "worker")]
+    published = [
+        (container["Config"]["Labels"]["com.docker.compose.service"], binding["HostIp"])
+        for container in app.containers()
+        for bindings in container["NetworkSettings"]["Ports"].values()
+        for binding in bindings or []
+    ]
+    assert published == [("gateway", "127.0.0.1")]
+    assert app.exec("worker", "ls", "-A", "functions/hello").split() == ["handler.py"]
+    assert app.token in app.exec("gateway", "sh", "-c", "find /data -type f -exec cat {} +")
+    assert app.token not in app.exec("worker", "sh", "-c", "env; find /data /files -type f -exec cat {} +")
 
 
 def test_a_cold_function_wakes_for_a_post_and_goes_back_to_zero(app):
@@ -104,7 +121,7 @@ def test_two_versions_of_one_library_run_each_in_a_sandbox(app):
     assert (config["User"], host["CapDrop"], host["ReadonlyRootfs"]) == ("10001:10001", ["ALL"], True)
     assert (host["Memory"], host["CpuQuota"], host["PidsLimit"], [*host["Tmpfs"]]) == (2**28, 100_000, 260, ["/tmp"])
     assert [mount["Destination"] for mount in container["Mounts"]] == ["/files"]
-    assert TOKEN not in str(container)
+    assert app.token not in str(container)
     assert ".env" not in docker("exec", container["Id"], "ls", "-A", "functions/work")
     assert "s3cret" not in docker("inspect", container["Image"])
     sockets = [each for each in app.containers() if "docker.sock" in str(each["Mounts"])]
@@ -124,8 +141,17 @@ def test_a_container_is_up_before_a_delayed_job_is_due(app):
     assert app.http.get(f"/jobs/{job}/log").json()["log"][0]["attempt"] == 0, "it had not started"
 
 
+def test_a_trickle_of_quick_jobs_keeps_one_container(app):
+    hosts = set()
+    for _ in range(12):
+        hosts.add(app.ended(app.post("work"))["result"]["host"])
+        time.sleep(0.6)
+    assert len(hosts) == 1
+    wait_for(lambda: not app.function_containers("work"))
+
+
 def test_a_burst_scales_to_the_maximum_and_back_though_the_scaler_is_killed(app):
-    jobs = [app.post("work", steps=30 if n % 6 == 0 else 4, seconds=0.5) for n in range(18)]
+    jobs = [app.post("work", steps=20 if n % 6 == 0 else 4, seconds=0.5) for n in range(18)]
     wait_for(lambda: len(app.function_containers("work")) == 3)
     before, scaler = app.function_containers("work"), app.containers("scaler")[0]["Id"]
     docker("kill", scaler)
@@ -177,17 +203,21 @@ def test_a_removed_functions_containers_go_and_its_jobs_end(app):
     assert (app.function_containers("zcustom"), app.http.post("/f/zcustom").status_code) == ([], 404)
 
 
-def test_down_leaves_no_container_and_leaves_another_app_alone(app, compose):
-    """The other app is the checkout, which has a thumbnails folder too."""
-    compose.up(workers=0, scaler=True, PASSOFF_IDLE="1000", PASSOFF_TOKEN=TOKEN)
-    wait_for(lambda: compose.image("thumbnails").get("state") == "ready", timeout=200)
-    for each in (app, compose):
-        job = each.http.post("/f/thumbnails", files={"image": png(20, 20)}).json()["id"]
-        assert each.ended(job)["status"] == "finished"
-    theirs = compose.function_containers()
-    busy = app.post("work", steps=10_000, seconds=0.3)
-    wait_for(lambda: app.checkup(busy)["current_step"])
+def test_down_leaves_no_container_and_leaves_another_app_alone(app, build_app):
+    """The other app has a thumbnails folder too."""
+    busy = app.post("work", steps=10_000, seconds=1)
+    twin = shutil.copytree(
+        app.functions.parent, app.functions.parent.with_name("twin"), ignore=shutil.ignore_patterns("work")
+    )
+    with build_app(twin, "redis", "gateway", "scaler") as other:
+        other.up(workers=0, scaler=True, PASSOFF_IDLE="1000")
+        wait_for(lambda: other.image("thumbnails").get("state") == "ready", timeout=200)
+        for each in (app, other):
+            job = each.http.post("/f/thumbnails", files={"image": png(20, 20)}).json()["id"]
+            assert each.ended(job)["status"] == "finished"
+        theirs = other.function_containers()
+        assert (app.checkup(busy)["status"], repeats(app, busy)) == ("started", 0)
 
-    app("down")
-    assert docker("ps", "--all", "--quiet", f"--filter=label=passoff.app={app.project}") == ""
-    assert compose.function_containers() == theirs != []
+        app("down")
+        assert docker("ps", "--all", "--quiet", f"--filter=label=passoff.app={app.project}") == ""
+        assert other.function_containers() == theirs != []

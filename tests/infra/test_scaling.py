@@ -11,7 +11,7 @@ from passoff_infra.scaler.source import build_context
 
 def containers_for(jobs, running=0, forks=0, **options):
     spec = FunctionSpec(name="f", queue="f", form_schema={}, **options)
-    return needed([spec], Demand({"f": jobs}, {"f": forks}, {}, set()), running)
+    return needed([spec], Demand({"f": jobs}, {"f": forks}, {}, {}), running)
 
 
 def test_the_count_follows_the_backlog_within_the_replicas():

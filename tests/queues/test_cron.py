@@ -1,3 +1,4 @@
+import asyncio
 import time
 from datetime import UTC, datetime
 
@@ -5,6 +6,9 @@ import pytest
 
 from passoff import function
 from passoff.cron import next_tick
+from passoff.spec import FunctionSpec
+from passoff.store import Store
+from passoff.store.housekeeping import sweep
 from tests.stack import wait_for
 
 TICKER = """
@@ -29,6 +33,17 @@ def test_one_job_a_tick_however_many_workers_and_one_for_all_missed_ticks(stack)
     wait_for(lambda: len(stack.ledger()) >= count + 2)
     periods = [entry["mark"] // 2 for entry in stack.ledger()]
     assert len(set(periods)) == len(periods)
+
+
+def test_sweeps_that_meet_the_same_tick_make_one_job(stack):
+    async def race():
+        async with Store(stack.settings) as store:
+            await store.catalog.publish([FunctionSpec(name="f", queue="f", form_schema={}, cron="0 0 1 1 *")])
+            stack.redis.client.zadd("passoff:cron", {"f": 1})
+            await asyncio.gather(*(sweep(store) for _ in range(5)))
+
+    asyncio.run(race())
+    assert len(stack.redis.client.keys("rq:job:*")) == 1
 
 
 def test_ticks_do_not_pile_up_while_no_worker_runs(stack):

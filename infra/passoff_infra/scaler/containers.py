@@ -16,6 +16,8 @@ from passoff_infra.scaler.policy import Size
 
 DESCRIBING = "describing"
 _IMPORT_SECONDS = 120
+# Compose labels the images that it builds, and would take containers that inherit those labels for its own.
+_NOT_COMPOSE = {"com.docker.compose.project": "", "com.docker.compose.service": ""}
 
 
 @dataclass(frozen=True)
@@ -124,8 +126,10 @@ class Containers:
             entrypoint=["python3", "-P"],
             name=name,
             user="10001:10001",
-            environment={"HOME": "/tmp"} | environment | place.environment,
-            labels={APP: place.app, FOLDER: folder, VERSION: version},
+            environment={"HOME": "/tmp", "PYTHONUNBUFFERED": "1"} | environment | place.environment,
+            labels={APP: place.app, FOLDER: folder, VERSION: version, **_NOT_COMPOSE},
+            working_dir="/app",
+            healthcheck={"test": ["NONE"]},
             host_config=host,
         )
         return str(created["Id"])

@@ -25,6 +25,7 @@ class Fleet:
         self._peak = Peak(idle)
         self._serving_since: dict[str, float] = {}
         self._is_new = True
+        self._started = 0
         self.count = 0
 
     def is_short(self, demand: Demand) -> bool:
@@ -88,7 +89,9 @@ class Fleet:
         rollout, size, now = self.rollout, Size.of(version.specs), time.monotonic()
         ours = [each for each in live if each.version == version.id]
         active = sorted((each for each in ours if each.id not in self._draining), key=running)
-        need = needed(version.specs, demand, sum(map(running, live)))
+        # Quick jobs come and go between two looks, and show only in the count.
+        earlier, self._started = self._started, sum(demand.started.get(spec.name, 0) for spec in version.specs)
+        need = needed(version.specs, demand, sum(map(running, live)) or (bool(live) and self._started != earlier))
         # Containers that were adopted get their quiet spell too.
         wanted = min(size.most, self._peak.after(max(need, len(active) * self._is_new), now))
         self._is_new = False

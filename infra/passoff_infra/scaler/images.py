@@ -17,14 +17,12 @@ from passoff.folders import own_environment
 from passoff.spec import FunctionSpec
 from passoff_infra.errors import CommandError
 from passoff_infra.scaler.containers import Containers, plain_lines
-from passoff_infra.scaler.place import APP, FOLDER, Place
+from passoff_infra.scaler.place import Place
 from passoff_infra.scaler.source import OUR_DOCKERFILE, build_context
 
 log = logging.getLogger("passoff.scaler")
 
 _SPECS = TypeAdapter(list[FunctionSpec])
-# Compose labels the images that it builds, and would take containers that inherit those labels for its own.
-_NOT_COMPOSE = {"com.docker.compose.project": "", "com.docker.compose.service": ""}
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Images:
         if not self._id_of(tag):
             if (folder / "Dockerfile").exists():
                 self._build(folder, context, "Dockerfile", base := f"{tag}-base", {}, show)
-            self._build(folder, context, OUR_DOCKERFILE, tag, {"BASE": base, "FOLDER": folder.name}, show)
+            self._build(folder, context, OUR_DOCKERFILE, tag, {"BASE": base}, show)
         image = self._id_of(tag) or tag
         is_known = known is not None and (known.image, known.environment) == (image, own_environment(folder))
         return known if known and is_known else self._describe(folder, image)
@@ -67,10 +65,12 @@ class Images:
 
     def prune(self, folder: str, keep: str | None) -> None:
         """Removes the folder's other images, but for those that are still in use."""
-        for image in self._api.images(filters={"label": [f"{APP}={self._place.app}", f"{FOLDER}={folder}"]}):
-            for name in [] if image["Id"] == keep else image["RepoTags"] or [image["Id"]]:
-                with suppress(APIError):
-                    self._api.remove_image(image["Id"] if name == "<none>:<none>" else name)
+        name = self._place.name(folder)
+        for image in self._api.images(name):
+            for tag in [] if image["Id"] == keep else image["RepoTags"]:
+                if tag.startswith(f"{name}:"):
+                    with suppress(APIError):
+                        self._api.remove_image(tag)
 
     def _id_of(self, tag: str) -> str | None:
         with suppress(NotFound):
@@ -93,7 +93,6 @@ class Images:
             dockerfile=recipe,
             tag=tag,
             buildargs={"PASSOFF_IMAGE": self._place.image, **arguments},
-            labels={APP: self._place.app, FOLDER: folder.name, **_NOT_COMPOSE},
             rm=True,
             forcerm=True,
             decode=True,

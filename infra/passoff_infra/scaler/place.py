@@ -13,7 +13,7 @@ from passoff.settings import Settings
 from passoff_infra.errors import CommandError
 
 APP, FOLDER, VERSION = "passoff.app", "passoff.folder", "passoff.version"
-"""The labels on all that the scaler makes. It touches nothing else."""
+"""The labels on the scaler's containers. It touches no other."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class Place:
     environment: dict[str, str]
 
     def name(self, folder: str) -> str:
-        """Fit for an image and a container. A folder's name may not be, so its hex digits keep two such apart."""
+        """Fit for an image and a container. Where that changes a name, hex digits keep it apart from its like."""
         plain = "-".join(re.findall("[a-z0-9]+", f"{self.app} fn {folder}".lower()))
-        return plain if re.fullmatch("[a-z0-9]+", folder) else f"{plain}-{crc32(os.fsencode(folder)):08x}"
+        is_unchanged = re.fullmatch("[a-z0-9]+", self.app + folder)
+        return plain if is_unchanged else f"{plain}-{crc32(os.fsencode(f'{self.app}/{folder}')):08x}"
 
 
 def find_place(api: APIClient, settings: Settings, app: str | None) -> Place:

@@ -86,7 +86,7 @@ class Scaler:
             version, is_good = fleet.rollout.current, not fleet.rollout.is_on_trial
             if not version:
                 continue
-            is_lost = any(spec.name not in demand.published for spec in version.specs)
+            is_lost = any(spec.name not in demand.started for spec in version.specs)
             if is_lost or self._published.get(name) != (version, is_good):
                 # A function that a version on trial lacks is not yet removed.
                 await catalog.publish(version.specs, folders=[name] if is_good else [])

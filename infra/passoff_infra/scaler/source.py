@@ -2,10 +2,10 @@
 
 import hashlib
 import io
+import json
 import os
 import tarfile
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 
 from passoff_infra.errors import CommandError
@@ -46,12 +46,29 @@ def build_context(folder: Path, base_image: str) -> tuple[bytes, str]:
                 if buffer.tell() + path.stat().st_size > MAX_CONTEXT:
                     raise CommandError(f"The folder holds more than {MAX_CONTEXT:,} bytes.")
                 _add(tar, entry, path.read_bytes(), 0o755 if path.stat().st_mode & 0o100 else 0o644)
-        recipe = files(__package__).joinpath("function.Dockerfile").read_bytes()
-        _add(tar, tarfile.TarInfo(OUR_DOCKERFILE), recipe, 0o644)
+        _add(tar, tarfile.TarInfo(OUR_DOCKERFILE), _recipe(folder).encode(), 0o644)
     context = buffer.getvalue()
     digest = hashlib.sha256(base_image.encode())
     digest.update(context)
     return context, digest.hexdigest()[:16]
+
+
+def _recipe(folder: Path) -> str:
+    """BASE is what the folder's own Dockerfile built, or else Passoff's image.
+
+    Some engines take seconds for each line, so whatever can be set on a container is set there.
+    """
+    pip = "PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir --disable-pip-version-check"
+    lines = ["ARG PASSOFF_IMAGE", "ARG BASE", "FROM ${PASSOFF_IMAGE} AS passoff", "FROM ${BASE}", "USER root"]
+    if (folder / "Dockerfile").exists():
+        lines.append("COPY --from=passoff /src /opt/source")
+        lines.append(
+            f"RUN cd / && python3 -c 'import passoff' 2>/dev/null || {pip} -r /opt/source/requirements.txt /opt/source"
+        )
+    if (folder / "requirements.txt").exists():
+        # Before the code, so that an edit does not install them again.
+        lines += ["COPY requirements*.txt /opt/function/", f"RUN {pip} -r /opt/function/requirements.txt"]
+    return "\n".join([*lines, "COPY " + json.dumps([".", f"/app/functions/{folder.name}/"])])
 
 
 def _add(tar: tarfile.TarFile, entry: tarfile.TarInfo, content: bytes, mode: int) -> None:

@@ -13,7 +13,9 @@ function ops.demand(op)
     if job and not is_paused(job.queue) then add(job.fn, job.parent and 'forks' or 'jobs', 1) end
   end
   for _, fn in ipairs(call('ZRANGEBYSCORE', key.cron, '-inf', now + op.lead)) do add(fn, 'jobs', 1) end
-  return {waiting = waiting, holders = all_holders(), published = call('HKEYS', key.catalog)}
+  local started = {}
+  for _, fn in ipairs(call('HKEYS', key.catalog)) do started[fn] = tonumber(call('HGET', key.totals, fn .. ' started')) or 0 end
+  return {waiting = waiting, holders = all_holders(), started = started}
 end
 
 function ops.report_images(op)
