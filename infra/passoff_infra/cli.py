@@ -97,7 +97,7 @@ def worker(
         ready_file: A file to touch at every heartbeat, for health checks.
         role: shared: leave folders with their own image to the scaler. sole: a folder that has gone is removed.
     """
-    from passoff.worker import run_worker
+    from passoff.worker.parent import run_worker
 
     _require_folder(folder)
     return run_worker(

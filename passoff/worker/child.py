@@ -99,8 +99,8 @@ async def _serve(
         leave_now(1 if error else 0)
 
 
-def main() -> None:
-    tether, settings = Tether(), load_settings()
+def main(descriptor: int) -> None:
+    tether, settings = Tether(descriptor), load_settings()
     logs.configure(settings)
     root = Path(tether.orders["root"])
     definitions, imported = _load(root, tether)
@@ -110,4 +110,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

@@ -1,8 +1,10 @@
 """The worker's parent process. It runs no handler code, so nothing that a handler does can stop it renewing leases."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +19,8 @@ from passoff.settings import Settings
 from passoff.store import Store
 from passoff.store.housekeeping import keep_house, pulse
 from passoff.store.rq_classes import LeasingWorker
-from passoff.worker.tether import Child, death_of
+from passoff.worker import child
+from passoff.worker.tether import Child, Forked, death_of
 
 log = logging.getLogger("passoff.worker")
 
@@ -46,11 +49,12 @@ class Generation:
 
 
 class Worker(LeasingWorker):
-    def __init__(self, store: Store, orders: dict[str, Any], ready_file: Path | None) -> None:
+    def __init__(self, store: Store, orders: dict[str, Any], ready_file: Path | None, first: Forked | None) -> None:
         super().__init__(store)
         self._settings = store.settings
         self._orders = orders
         self._ready_file = ready_file
+        self._first = first
         self._generations: set[Generation] = set()
         self._fatal_folders: set[str] = set()
         self._false_starts = 0
@@ -96,7 +100,7 @@ class Worker(LeasingWorker):
                 born += 1
                 holder = f"{self.name[:16]}-{born}"
                 orders = self._orders | {"holder": holder, "skip": sorted(self._fatal_folders)}
-                generation = Generation(holder, await Child.start("passoff.worker.child", orders))
+                generation = Generation(holder, await self._start_child(orders))
                 self._generations.add(generation)
                 minders.add(minder := group.create_task(self._mind(generation)))
                 minder.add_done_callback(minders.discard)
@@ -105,6 +109,10 @@ class Worker(LeasingWorker):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), min(0.1 * 2 ** min(self._false_starts, 6), 5))
         return minders
+
+    async def _start_child(self, orders: dict[str, Any]) -> Child:
+        first, self._first = self._first, None
+        return await (Child.adopt(first, first.socket, orders) if first else Child.start(child.__name__, orders))
 
     async def _wind_down(self, minders: set[asyncio.Task[None]]) -> None:
         log.info("Stopping: handing jobs back at their next step")
@@ -156,6 +164,9 @@ class Worker(LeasingWorker):
                     generation.busy = busy
                 case {"importing": folder}:
                     generation.importing = folder
+                    if folder is None:
+                        # It is about to claim, and should not have to wait for the next beat.
+                        await self.renew(generation.holder)
                 case {"ready": origins}:
                     generation.ready, self._false_starts = True, 0
                     self.watch(origins)
@@ -178,7 +189,7 @@ class Worker(LeasingWorker):
 
     async def _renew(self, generation: Generation) -> None:
         lease, now = self._settings.lease, time.monotonic()
-        if _is_frozen(generation.child):
+        if _is_frozen(generation.child.process.pid):
             generation.frozen_since = generation.frozen_since or now
             if now - generation.frozen_since > lease:
                 generation.child.signal(signal.SIGKILL)
@@ -190,9 +201,9 @@ class Worker(LeasingWorker):
             generation.child.signal(signal.SIGKILL)
 
 
-def _is_frozen(child: Child) -> bool:
+def _is_frozen(process_id: int) -> bool:
     try:
-        return psutil.Process(child.process.pid).status() == psutil.STATUS_STOPPED
+        return psutil.Process(process_id).status() == psutil.STATUS_STOPPED
     except psutil.Error:
         return False
 
@@ -212,11 +223,15 @@ def run_worker(
     orders = {"root": str(folder.resolve()), "concurrency": concurrency, "role": role}
     orders |= {"queues": list(queues), "ignore": list(ignore)}
 
+    # Freezing keeps the collector from writing to the pages that parent and child share. On macOS a fork is not safe.
+    gc.freeze()
+    first = Forked(child.main) if sys.platform == "linux" else None
+
     async def main() -> int:
         async with Store(settings, patient=True, listening=False) as store:
             if problem := await store.durability_problem():
                 log.warning(problem)
-            worker = Worker(store, orders, ready_file)
+            worker = Worker(store, orders, ready_file, first)
             await worker.supervise()
             return worker.exit_code
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from pathlib import Path
 
 import uvloop
@@ -27,7 +28,7 @@ async def _run(settings: Settings, tether: Tether, definition: Definition, parce
 
 
 def main() -> None:
-    tether, settings = Tether(), load_settings()
+    tether, settings = Tether(int(sys.argv[1])), load_settings()
     logs.configure(settings)
     parcel = Parcel(**tether.orders["parcel"])
     definitions = {each.spec.name: each for each in load_folder(Path(tether.orders["folder"]))}

@@ -6,18 +6,52 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator
+import traceback
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NoReturn
 
 from passoff.lifeline import die_with_parent
+
+
+class Forked:
+    """A child made by fork, which has no imports to repeat. Make it before any thread or event loop exists."""
+
+    def __init__(self, main: Callable[[int], None]) -> None:
+        self.socket, theirs = socket.socketpair()
+        self.returncode: int | None = None
+        self.pid = os.fork()
+        if self.pid:
+            theirs.close()
+            return
+        try:
+            self.socket.close()
+            # The same import path as a child that is started afresh.
+            del sys.path[: 0 if sys.flags.safe_path else 1]
+            main(theirs.detach())
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            leave_now(1)
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self._ended)
+
+    @cached_property
+    def _ended(self) -> asyncio.Future[int]:
+        return asyncio.ensure_future(asyncio.to_thread(self._reap))
+
+    def _reap(self) -> int:
+        self.returncode = code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return code
 
 
 class Child:
     """The parent's end."""
 
     def __init__(
-        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, process: asyncio.subprocess.Process | Forked, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self.process = process
         self._reader, self._writer = reader, writer
@@ -33,6 +67,12 @@ class Child:
                 stdin=asyncio.subprocess.DEVNULL,
                 start_new_session=own_group,
             )
+        return await cls.adopt(process, ours, orders)
+
+    @classmethod
+    async def adopt(
+        cls, process: asyncio.subprocess.Process | Forked, ours: socket.socket, orders: dict[str, Any]
+    ) -> "Child":
         reader, writer = await asyncio.open_connection(sock=ours, limit=2**24)
         writer.write(json.dumps(orders).encode() + b"\n")
         return cls(process, reader, writer)
@@ -65,11 +105,11 @@ def death_of(code: int) -> str:
 class Tether:
     """The child's end."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int) -> None:
         die_with_parent()
         # Ctrl-C reaches the whole group. The parent decides what it means.
         signal.signal(signal.SIGINT, lambda *_: None)
-        self._socket = socket.socket(fileno=int(sys.argv[1]))
+        self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
         with self._socket.makefile("rb") as lines:
             self.orders: dict[str, Any] = json.loads(lines.readline())
