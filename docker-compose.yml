@@ -57,6 +57,8 @@ services:
     environment:
       <<: *settings
       PASSOFF_TOKEN:
+      # For `docker compose exec gateway passoff status`.
+      PASSOFF_URL: http://127.0.0.1:8000
       PASSOFF_WEBHOOK_SECRET:
       PASSOFF_ORIGINS:
       PASSOFF_RATE_LIMIT:
