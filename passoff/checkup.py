@@ -1,8 +1,10 @@
 """The checkup: all that the holder of a job's id may know about the job."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
 from urllib.parse import quote
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
 
 Status = Literal["queued", "scheduled", "started", "finished", "failed", "canceled", "skipped"]
 

@@ -16,7 +16,9 @@ from passoff.files import Files
 from passoff.store import Store, StoreAway
 from passoff.store.housekeeping import keep_house
 from passoff_gateway import errors
+from passoff_gateway.admin import routes as admin
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.openapi.document import openapi
 from passoff_gateway.origins import SharedReplies
 from passoff_gateway.pages import assets
 from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, site
@@ -44,6 +46,8 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     (assets.PREFIX + "/{name}", ["GET"], site.asset),
     ("/healthz", ["GET"], probes.health),
     ("/readyz", ["GET"], probes.readiness),
+    ("/openapi.json", ["GET"], openapi),
+    *admin.ROUTES,
 ]
 
 

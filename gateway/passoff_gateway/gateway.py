@@ -8,6 +8,7 @@ from passoff.files import open_files
 from passoff.spec import FunctionSpec
 from passoff.store import Store
 from passoff_gateway.forms.form import Form
+from passoff_gateway.passes import Passes
 from passoff_gateway.problems import Problem
 from passoff_gateway.waits import Waits
 
@@ -17,12 +18,16 @@ class Gateway:
         self.store = store
         self.files = open_files(store.settings)
         self.waits = Waits()
+        self.passes = Passes(token)
         self._token = token.encode()
         self._forms: dict[str, tuple[FunctionSpec, Form]] = {}
 
     def has_token(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token)
+        return scheme.lower() == "bearer" and self.is_token(given.strip().encode("latin-1"))
+
+    def is_token(self, given: bytes) -> bool:
+        return hmac.compare_digest(given, self._token)
 
     def require_token(self, request: Request) -> None:
         if not self.has_token(request):

@@ -8,6 +8,8 @@ from pathlib import Path
 from watchfiles import Change, DefaultFilter, watch
 
 from passoff.settings import Settings
+from passoff_gateway.passes import LINK_SECONDS, Passes, sign_in_link
+from passoff_gateway.token import load_token
 from passoff_infra.local.stack import LocalStack
 
 
@@ -23,6 +25,8 @@ def run_dev(settings: Settings, functions: Path, port: int) -> None:
         # The watch begins at its first turn. An edit made while the worker starts must not be missed.
         next(edits)
         with LocalStack(settings, functions, port) as stack:
+            link = sign_in_link(Passes(load_token(settings)))
+            print(f"Dashboard: {stack.url}{link} (the link lasts {LINK_SECONDS // 60} minutes)")
             print(f"Passoff is ready at {stack.url}", flush=True)
             try:
                 for edited in edits:

@@ -92,7 +92,7 @@ async def retry_failed(connection: Connection, function: str | None) -> int:
     total, before = 0, None
     while True:
         done = await connection.call("retry_failed", fn=function, statuses=["failed"], before=before)
-        if not done["count"]:
+        if not done["seen"]:
             return total
         total, before = total + done["count"], done["before"]
 

@@ -1,8 +1,9 @@
 """The whole installation at a glance, and one job's history. For holders of the token."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
 
 from pydantic_core import from_json
+from typing_extensions import TypedDict
 
 from passoff.store.connection import Connection
 from passoff.store.job_files import JOB_ID

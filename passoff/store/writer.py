@@ -51,7 +51,7 @@ class Writer:
     def fail(self, problem: JobError, traceback: str, culprit: str | None = None) -> Op:
         """`culprit` is the recorded failure that an explicit retry clears."""
         result = failure_record(traceback, **self._execution())
-        return {"op": "fail", "result": result, "problem": to_json(problem), "culprit": culprit}
+        return {"op": "fail", "result": result, "problem": to_json(problem), "culprit": culprit, "note": "Failed."}
 
     def pause(self, seconds: float, why: str, note: str | None) -> Op:
         return {"op": "pause", "wait": millis(seconds), "why": why, "note": note}

@@ -22,17 +22,17 @@ class Asset:
     version: str
 
 
-def _asset(content: bytes, media_type: str) -> Asset:
+def make_asset(content: bytes, media_type: str) -> Asset:
     return Asset(content, gzip.compress(content, mtime=0), media_type, hashlib.sha256(content).hexdigest()[:12])
 
 
 def _script(name: str) -> Asset:
-    return _asset(joined(_SCRIPTS / name).encode(), "text/javascript")
+    return make_asset(joined(_SCRIPTS / name).encode(), "text/javascript")
 
 
 ASSETS = {
-    "pages.css": _asset((_STATIC / "pages.css").read_bytes(), "text/css"),
-    "icon.svg": _asset((_STATIC / "icon.svg").read_bytes(), "image/svg+xml"),
+    "pages.css": make_asset((_STATIC / "pages.css").read_bytes(), "text/css"),
+    "icon.svg": make_asset((_STATIC / "icon.svg").read_bytes(), "image/svg+xml"),
     "form.js": _script("form.js"),
     "progress.js": _script("progress.js"),
 }

@@ -1,8 +1,8 @@
 """Fills a template, and sends it with the headers that every page needs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from passoff_gateway.forms.shape import as_text
@@ -25,16 +25,7 @@ _HEADERS = {
     "referrer-policy": "same-origin",
 }
 
-_environment = Environment(
-    loader=PackageLoader("passoff_gateway.pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_environment.globals["asset_url"] = asset_url
-_environment.filters |= {
+_FILTERS: dict[str, Callable[..., object]] = {
     "as_text": as_text,
     "download_name": download_name,
     "downloads_in": downloads_in,
@@ -42,11 +33,30 @@ _environment.filters |= {
     "paragraphs": words.paragraphs,
     "time_left": words.time_left,
 }
-# Compiled now, so that no request waits for the disk.
-_TEMPLATES = {name: _environment.get_template(name) for name in _environment.list_templates(["html"])}
 
 
-def page(
-    template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: object
-) -> HTMLResponse:
-    return HTMLResponse(_TEMPLATES[template].render(values), status, {**_HEADERS, **(headers or {})})
+class Templates:
+    """One package's templates. They can build on those of the visitors' pages."""
+
+    def __init__(self, package: str, **filters: Callable[..., object]) -> None:
+        environment = Environment(
+            loader=ChoiceLoader([PackageLoader(package), PackageLoader("passoff_gateway.pages")]),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        environment.globals["asset_url"] = asset_url
+        environment.filters |= _FILTERS | filters
+        # Compiled now, so that no request waits for the disk.
+        own = PackageLoader(package).list_templates()
+        self._compiled = {name: environment.get_template(name) for name in own if name.endswith(".html")}
+
+    def page(
+        self, template: str, status: int = 200, headers: Mapping[str, str] | None = None, /, **values: object
+    ) -> HTMLResponse:
+        return HTMLResponse(self._compiled[template].render(values), status, {**_HEADERS, **(headers or {})})
+
+
+page = Templates("passoff_gateway.pages").page

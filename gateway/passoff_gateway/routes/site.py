@@ -27,7 +27,10 @@ async def index(gateway: Gateway, request: Request) -> Response:
 
 
 async def asset(gateway: Gateway, request: Request) -> Response:
-    found = ASSETS.get(request.path_params["name"])
+    return send_versioned(request, ASSETS.get(request.path_params["name"]))
+
+
+def send_versioned(request: Request, found: Asset | None) -> Response:
     if found is None:
         raise HTTPException(404)
     # During an upgrade, an old gateway may be asked for the new version. Its answer must not be kept under that name.

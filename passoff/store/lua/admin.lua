@@ -44,15 +44,15 @@ end
 
 -- Only jobs that had failed by `before`, so that one which fails again is not retried twice.
 function ops.retry_failed(op)
-  local count = 0
+  local count, seen = 0, 0
   for _, name in ipairs(indexes_of(op)) do
-    for _, id in ipairs(call('ZRANGEBYSCORE', name, '-inf', op.before or now, 'LIMIT', 0, 200 - count)) do
+    for _, id in ipairs(call('ZRANGEBYSCORE', name, '-inf', op.before or now, 'LIMIT', 0, 200 - seen)) do
       local job = load(id)
       if job then revive(job) else call('ZREM', name, id) end
-      count = count + 1
+      count, seen = count + (job and 1 or 0), seen + 1
     end
   end
-  return {count = count, before = op.before or now}
+  return {count = count, seen = seen, before = op.before or now}
 end
 
 function ops.pause_queue(op)

@@ -1,0 +1,23 @@
+"""The dashboard's route table."""
+
+from passoff_gateway.admin import access, actions, views
+from passoff_gateway.admin.access import Endpoint, guarded
+
+_BEHIND_THE_TOKEN: list[tuple[str, list[str], Endpoint]] = [
+    ("/admin", ["GET"], views.overview),
+    ("/admin/", ["GET"], views.overview),
+    ("/admin/jobs", ["GET"], views.jobs),
+    ("/admin/jobs/{id}", ["GET"], views.job),
+    ("/admin/jobs/{id}/retry", ["POST"], actions.retry),
+    ("/admin/jobs/{id}/cancel", ["POST"], actions.cancel),
+    ("/admin/retry-failed", ["POST"], actions.retry_failed),
+    ("/admin/queues/{name}/pause", ["POST"], actions.pause),
+    ("/admin/queues/{name}/resume", ["POST"], actions.resume),
+    ("/admin/assets/{name}", ["GET"], views.asset),
+    ("/admin/sign-out", ["POST"], access.sign_out),
+]
+
+ROUTES: list[tuple[str, list[str], Endpoint]] = [
+    ("/admin/sign-in", ["GET", "POST"], access.sign_in),
+    *((path, methods, guarded(endpoint)) for path, methods, endpoint in _BEHIND_THE_TOKEN),
+]

@@ -1,0 +1,86 @@
+"""The dashboard's pages."""
+
+import asyncio
+import re
+from typing import cast
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from passoff.checkup import ENDS, Status
+from passoff.store import admin
+from passoff.store.overview import History, history
+from passoff.store.overview import overview as read_overview
+from passoff.store.statistics import statistics
+from passoff_gateway.admin import charts
+from passoff_gateway.admin.masking import masked
+from passoff_gateway.admin.render import ASSETS, page
+from passoff_gateway.admin.timeline import timeline
+from passoff_gateway.admin.words import STATUSES
+from passoff_gateway.forms.shape import Shape
+from passoff_gateway.gateway import Gateway
+from passoff_gateway.problems import Problem
+from passoff_gateway.routes.jobs import known
+from passoff_gateway.routes.site import send_versioned
+
+_REFUSALS = {
+    "retry": "The job was not retried: it was no longer failed or canceled.",
+    "cancel": "The job was not canceled: it had already ended.",
+}
+
+
+async def overview(gateway: Gateway, request: Request) -> Response:
+    connection = gateway.store.connection
+    now, past = await asyncio.gather(read_overview(connection), statistics(connection))
+    drawn = [charts.throughput(past.minutes), charts.waiting(past.minutes)]
+    return page("overview.html", now=now, charts=drawn, statuses=STATUSES)
+
+
+async def jobs(gateway: Gateway, request: Request) -> Response:
+    query = request.query_params
+    function, status, after = query.get("function") or None, query.get("status") or None, query.get("after")
+    if status and status not in STATUSES:
+        raise Problem(404, f"There is no such status. A job is one of: {', '.join(STATUSES)}.")
+    names = {spec.name for spec in await gateway.store.catalog.all()}
+    retried = query.get("retried", "")
+    return page(
+        "jobs.html",
+        found=await admin.list_jobs(gateway.store.connection, function, cast(Status | None, status), after),
+        # A function that has been removed still has its jobs, for as long as they are kept.
+        functions=sorted(names | {function} if function else names),
+        function=function,
+        statuses=STATUSES,
+        status=status,
+        after=after,
+        retried=int(retried) if re.fullmatch("[0-9]{1,12}", retried) else None,
+    )
+
+
+async def job(gateway: Gateway, request: Request) -> Response:
+    connection, job_id = gateway.store.connection, request.path_params["id"]
+    found, past = await asyncio.gather(admin.detail(connection, job_id), history(connection, job_id))
+    detail = known(found)
+    spec = await gateway.store.catalog.get(detail.checkup["function"])
+    shape = gateway.form(spec).shape if spec else None
+    refusal = _REFUSALS.get(request.query_params.get("refused", ""))
+    # A megabyte of input or a thousand steps would hold up every other request.
+    return await asyncio.to_thread(_job_page, detail, known(past), shape, connection.now(), refusal)
+
+
+def _job_page(detail: admin.Detail, past: History, shape: Shape | None, now: float, refusal: str | None) -> Response:
+    return page(
+        "job.html",
+        job=detail.checkup,
+        detail=detail,
+        ended=detail.checkup["status"] in ENDS,
+        # With no model to say which fields are secret, any of them may be.
+        form=masked(detail.form, shape) if shape else None,
+        timeline=timeline(detail, past["log"], now),
+        log=past["log"],
+        traceback=past["traceback"],
+        refusal=refusal,
+    )
+
+
+async def asset(gateway: Gateway, request: Request) -> Response:
+    return send_versioned(request, ASSETS.get(request.path_params["name"]))

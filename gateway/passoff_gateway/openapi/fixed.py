@@ -1,0 +1,78 @@
+"""The routes that are the same in every installation. Pages for people are left out."""
+
+from passoff_gateway.openapi.parts import TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
+
+_ID = parameter("id", "path", "The job's id.", {"type": "string", "pattern": "^[0-9a-f]{32}$"})
+_FILE = parameter("name", "path", "The name that the job saved it under.", {"type": "string", "minLength": 1})
+_CHECKUP = reply("The job's checkup.", ref("Checkup"))
+_OK = reply("It does.", {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]})
+
+
+def _operation(name: str, tag: str, summary: str, success: Json, *refusals: int, **more: object) -> Json:
+    responses = {"200": success, **problems(*refusals)}
+    return {"operationId": name, "tags": [tag], "summary": summary, "responses": responses, **more}
+
+
+def _on_job(name: str, summary: str, success: Json, *refusals: int, **more: object) -> Json:
+    return {"parameters": [_ID]} | _operation(name, "jobs", summary, success, *sorted({*refusals, 404, 503}), **more)
+
+
+PATHS: Json = {
+    "/checkup/{id}": {"get": _on_job("checkup", "A job's status and progress", _CHECKUP)},
+    "/checkup/{id}/events": {
+        "get": _on_job(
+            "events",
+            "Follow a job until it ends",
+            reply("Server-sent events. Each `data:` is a whole checkup.", {}, "text/event-stream"),
+        )
+    },
+    "/jobs/{id}/files/{name}": {
+        "get": _on_job("download", "Download a file that a job saved", reply("The file.", {}, "*/*"))
+        | {"parameters": [_ID, _FILE]}
+    },
+    "/jobs/{id}/cancel": {
+        "post": _on_job(
+            "cancel",
+            "Cancel a job",
+            _CHECKUP,
+            401,
+            403,
+            409,
+            description="A private function's job needs the token.",
+            security=TOKEN_OPTIONAL,
+        )
+    },
+    "/healthz": {"get": _operation("health", "probes", "Whether the gateway answers", _OK)},
+    "/readyz": {"get": _operation("readiness", "probes", "Whether Redis answers too", _OK, 503)},
+}
+
+OPERATOR_PATHS: Json = {
+    "/jobs/{id}/retry": {
+        "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, security=TOKEN)
+    },
+    "/jobs/{id}/log": {
+        "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("History")), 401, security=TOKEN)
+    },
+    "/status": {
+        "get": _operation(
+            "status",
+            "operating",
+            "Functions, queues, workers and images",
+            reply("As they are now.", ref("Overview")),
+            401,
+            503,
+            security=TOKEN,
+        )
+    },
+    "/metrics": {
+        "get": _operation(
+            "metrics",
+            "operating",
+            "Metrics for Prometheus",
+            reply("The whole installation's.", {"type": "string"}, "text/plain"),
+            401,
+            503,
+            security=TOKEN,
+        )
+    },
+}

@@ -1,0 +1,99 @@
+"""One function's path and schemas."""
+
+import re
+from typing import Any
+
+from passoff.options import JobOptions
+from passoff.spec import FunctionSpec
+from passoff_gateway.openapi.parts import COMPONENTS, TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
+
+_OWN = "#/$defs/"
+_DATA = {"const", "default", "enum", "examples"}
+_BY_NAME = {"properties", "patternProperties", "$defs", "dependentSchemas"}
+
+_HEADERS = [
+    parameter("Idempotency-Key", "header", "A repeat with the same key gets the same job.", {"type": "string"}),
+    parameter("Prefer", "header", "`wait=N` waits up to N seconds for the job to end.", {"type": "string"}),
+]
+_LINKS = {name: {"operationId": name, "parameters": {"id": "$response.body#/id"}} for name in ("checkup", "cancel")}
+_LOCATION = {"Location": {"required": True, "schema": {"type": "string"}}}
+_RESPONSES = {
+    "200": reply("With `Prefer: wait`: the job has ended, and `status` says how.", ref("Checkup")),
+    "202": reply("The job is on disk.", ref("Checkup")) | {"headers": _LOCATION, "links": _LINKS},
+    "303": {"description": "For a caller that accepts text/html: to the progress page.", "headers": _LOCATION},
+    **problems(400, 401, 403, 404, 413, 415, 422, 429, 503),
+}
+
+
+def _option(name: str, schema: Json) -> Json:
+    described = parameter(name, "query", f"Needs the token. It must be {schema['description']}.", schema["anyOf"][0])
+    return described | ({"explode": False} if name == "delay" else {})
+
+
+_OPTIONS = {name: _option(name, schema) for name, schema in JobOptions.model_json_schema()["properties"].items()}
+
+
+def path_item(spec: FunctionSpec, *, can_sign: bool) -> Json:
+    options = {name: option for name, option in _OPTIONS.items() if can_sign or name != "callback"}
+    media_type = "application/json"
+    if spec.takes_files():
+        media_type = "multipart/form-data"
+        # An upload belongs to one job.
+        options["delay"] = options["delay"] | {"schema": options["delay"]["schema"] | {"maxItems": 1}}
+    post = {
+        "operationId": f"post_{spec.name}",
+        "tags": ["functions"],
+        "summary": spec.description.partition("\n")[0] or f"Queue a {spec.name} job",
+        "description": spec.description,
+        "security": TOKEN_OPTIONAL if spec.public else TOKEN,
+        "parameters": [*options.values(), *_HEADERS],
+        "requestBody": {"required": True, "content": {media_type: {"schema": ref(_component(spec))}}},
+        "responses": _RESPONSES,
+    }
+    get = {
+        "operationId": f"form_{spec.name}",
+        "tags": ["forms"],
+        "summary": f"The form of {spec.name}, for a browser",
+        "security": post["security"],
+        "responses": {"200": reply("The page.", {"type": "string"}, "text/html"), **problems(401, 404, 503)},
+    }
+    return {"get": get, "post": post}
+
+
+def schemas(spec: FunctionSpec) -> Json:
+    """The form and the models in it, each under the function's name, since two functions may both have an `Item`."""
+    form = _relinked(spec.form_schema, spec)
+    models = form.pop("$defs", {})
+    return {_component(spec): form} | {_component(spec, name): model for name, model in models.items()}
+
+
+def _component(spec: FunctionSpec, model: str | None = None) -> str:
+    """A function's name has no dot, so no two of these are the same. OpenAPI allows only ASCII in them."""
+    if model is None:
+        return f"{spec.name}.form"
+    escaped = re.sub("[^A-Za-z0-9_-]", lambda found: f".{ord(found[0]):x}.", model)
+    return f"{spec.name}.form.{escaped}"
+
+
+def _relinked(schema: Any, spec: FunctionSpec) -> Any:
+    if isinstance(schema, list):
+        return [_relinked(inner, spec) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved: Json = {}
+    for keyword, value in schema.items():
+        if keyword == "$ref":
+            moved[keyword] = _target(value, spec)
+        elif keyword == "discriminator":
+            moved[keyword] = value | {"mapping": {tag: _target(to, spec) for tag, to in value["mapping"].items()}}
+        elif keyword in _BY_NAME:
+            moved[keyword] = {name: _relinked(inner, spec) for name, inner in value.items()}
+        else:
+            moved[keyword] = value if keyword in _DATA else _relinked(value, spec)
+    return moved
+
+
+def _target(reference: Any, spec: FunctionSpec) -> Any:
+    if isinstance(reference, str) and reference.startswith(_OWN):
+        return COMPONENTS + _component(spec, reference.removeprefix(_OWN))
+    return _relinked(reference, spec)  # pydantic maps a tag to a whole schema when one tagged union holds another.

@@ -1,0 +1,63 @@
+"""The schemas and replies that many operations share."""
+
+from typing import Any, NotRequired
+
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from passoff.checkup import Checkup, FieldError
+from passoff.store.overview import History, Overview
+
+Json = dict[str, Any]
+
+COMPONENTS = "#/components/schemas/"
+TOKEN: list[Json] = [{"token": []}]
+TOKEN_OPTIONAL: list[Json] = [{}, *TOKEN]
+
+
+class Problem(TypedDict):
+    """RFC 9457. A caller that accepts text/html gets a page in its place."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: NotRequired[list[FieldError]]
+
+
+_PROBLEMS = {
+    400: "The body is malformed.",
+    401: "The token is needed.",
+    403: "A browser sent this from a site that is not in PASSOFF_ORIGINS.",
+    404: "There is no such thing, or it is no longer kept.",
+    409: "The job's status does not allow this.",
+    413: "The body is too large.",
+    415: "The body's type, charset or encoding is not supported.",
+    422: "A field or a job option is wrong, or the Idempotency-Key was used for other content.",
+    429: "Too many anonymous posts have come from this address.",
+    503: "Redis is away or has no room, or the queue is full.",
+}
+_RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}}
+
+_REPLIES: TypeAdapter[Any] = TypeAdapter(Checkup | Problem | History | Overview)
+SCHEMAS: Json = _REPLIES.json_schema(ref_template=COMPONENTS + "{model}")["$defs"]
+
+
+def ref(name: str) -> Json:
+    return {"$ref": COMPONENTS + name}
+
+
+def reply(description: str, schema: Json, media_type: str = "application/json") -> Json:
+    return {"description": description, "content": {media_type: {"schema": schema}}}
+
+
+def problems(*statuses: int) -> Json:
+    return {
+        str(status): reply(_PROBLEMS[status], ref("Problem"), "application/problem+json")
+        | ({"headers": _RETRY_AFTER} if status in (429, 503) else {})
+        for status in statuses
+    }
+
+
+def parameter(name: str, place: str, description: str, schema: Json) -> Json:
+    return {"name": name, "in": place, "required": place == "path", "description": description, "schema": schema}
