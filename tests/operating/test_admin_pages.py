@@ -70,18 +70,19 @@ def test_an_upload_is_shown_by_its_name(desk):
     assert shown_input(desk, job)["scan"] == "me.png (a file of 5 bytes)"
 
 
-def test_input_is_hidden_once_its_function_is_removed(desk):
+def test_input_is_hidden_once_its_function_is_removed(stack):
+    stack.gateway(PASSOFF_LEASE="1")  # Removal waits for one lease.
     spec = FunctionSpec(name="old", folder="old", queue="old", form_schema={"type": "object"})
 
     async def post(store):
         await store.catalog.publish([spec], folders=["old"])
         return (await store.jobs.post(Post(spec, {"word": "hunter2"})))["id"]
 
-    job = in_store(desk, post)
-    assert shown_input(desk, job) == {"word": "hunter2"}
-    in_store(desk, lambda store: store.catalog.publish([], folders=["old"]))
-    wait_for(lambda: "Hidden" in words(desk, f"/admin/jobs/{job}", "input"))
-    assert "hunter2" not in desk.http.get(f"/admin/jobs/{job}").text
+    job = in_store(stack, post)
+    assert shown_input(stack, job) == {"word": "hunter2"}
+    in_store(stack, lambda store: store.catalog.publish([], folders=["old"]))
+    wait_for(lambda: "Hidden" in words(stack, f"/admin/jobs/{job}", "input"))
+    assert "hunter2" not in stack.http.get(f"/admin/jobs/{job}").text
 
 
 def test_the_timeline_keeps_every_attempt_with_its_steps(desk):
