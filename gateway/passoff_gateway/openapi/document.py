@@ -23,7 +23,9 @@ async def openapi(gateway: Gateway, request: Request) -> Response:
     trusted = gateway.has_token(request)
     specs = [spec for spec in await gateway.store.catalog.all() if spec.public or trusted]
     can_sign = gateway.store.settings.webhook_secret is not None
-    paths = {f"/f/{spec.name}": functions.path_item(spec, can_sign=can_sign) for spec in specs}
+    paths = {
+        f"/f/{spec.name}": functions.path_item(spec, gateway.form(spec).shape, can_sign=can_sign) for spec in specs
+    }
     forms = {name: schema for spec in specs for name, schema in functions.schemas(spec).items()}
     # With no `servers`, paths are relative to where this was fetched. That is right behind any proxy.
     return json_reply(

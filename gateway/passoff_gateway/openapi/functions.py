@@ -5,6 +5,7 @@ from typing import Any
 
 from passoff.options import JobOptions
 from passoff.spec import FunctionSpec
+from passoff_gateway.forms.shape import Shape
 from passoff_gateway.openapi.parts import COMPONENTS, TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
 
 _OWN = "#/$defs/"
@@ -33,11 +34,11 @@ def _option(name: str, schema: Json) -> Json:
 _OPTIONS = {name: _option(name, schema) for name, schema in JobOptions.model_json_schema()["properties"].items()}
 
 
-def path_item(spec: FunctionSpec, *, can_sign: bool) -> Json:
+def path_item(spec: FunctionSpec, shape: Shape, *, can_sign: bool) -> Json:
     options = {name: option for name, option in _OPTIONS.items() if can_sign or name != "callback"}
-    media_type = "application/json"
-    if spec.takes_files():
-        media_type = "multipart/form-data"
+    content = {"application/json": {"schema": ref(_component(spec))}}
+    if shape.holds_file:
+        content = {"multipart/form-data": {"schema": _multipart(spec, shape)}}
         # An upload belongs to one job.
         options["delay"] = options["delay"] | {"schema": options["delay"]["schema"] | {"maxItems": 1}}
     post = {
@@ -47,7 +48,7 @@ def path_item(spec: FunctionSpec, *, can_sign: bool) -> Json:
         "description": spec.description,
         "security": TOKEN_OPTIONAL if spec.public else TOKEN,
         "parameters": [*options.values(), *_HEADERS],
-        "requestBody": {"required": True, "content": {media_type: {"schema": ref(_component(spec))}}},
+        "requestBody": {"required": True, "content": content},
         "responses": _RESPONSES,
     }
     get = {
@@ -58,6 +59,34 @@ def path_item(spec: FunctionSpec, *, can_sign: bool) -> Json:
         "responses": {"200": reply("The page.", {"type": "string"}, "text/html"), **problems(401, 404, 503)},
     }
     return {"get": get, "post": post}
+
+
+def _multipart(spec: FunctionSpec, shape: Shape) -> Json:
+    """The form as far as parts can carry it. OpenAPI sends a group as one JSON part, which cannot hold a file."""
+    groups = [name for name, field in shape.fields.items() if field.holds_file and not _is_plain_files(field)]
+    fields = {name: field for name, field in shape.fields.items() if name not in groups}
+    schema: Json = {
+        "type": "object",
+        "properties": {name: _relinked(_never_null(field), spec) for name, field in fields.items()},
+        "required": [name for name, field in fields.items() if field.required and not field.nullable],
+    }
+    if groups:
+        schema["description"] = (
+            f"Also takes {', '.join(groups)}, as in the schema {_component(spec)}. Send each value in them as a part "
+            "of its own, named like `group[field]` or `list[0][field]`."
+        )
+    elif "additionalProperties" in shape.schema:
+        schema["additionalProperties"] = _relinked(shape.schema["additionalProperties"], spec)
+    return schema
+
+
+def _never_null(field: Shape) -> Json:
+    """A part cannot be null: it is left out. A shape's schema has `None` taken out of its union already."""
+    return {keyword: value for keyword, value in field.schema.items() if (keyword, value) != ("default", None)}
+
+
+def _is_plain_files(field: Shape) -> bool:
+    return (field.item if field.kind == "list" else field).kind == "file"
 
 
 def schemas(spec: FunctionSpec) -> Json:
