@@ -41,7 +41,9 @@ if __name__ == "__main__":
         while not result.ready():
             time.sleep(0.05)
         assert result.result == count * (count - 1)
-        print(time.monotonic() - began)
+        print(time.monotonic() - began, flush=True)
     else:
         for _ in range(count):
             app.send_task(f"celery_app.{kind}", ignore_result=False)
+    # On the way out, Celery prints a traceback for each result that it holds.
+    os._exit(0)
