@@ -8,7 +8,7 @@ run: .venv/installed-requirements
 	@infra/install-missing.sh redis
 	$(BIN)/passoff dev $(ARGS)
 
-test: .venv/installed-requirements-test
+test: .venv/installed-requirements-test .venv-schemathesis/installed
 	@infra/install-missing.sh redis chromium nginx mmdebstrap
 	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
@@ -41,12 +41,15 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --
 pins:
 	$(PIN) pyproject.toml --extra test -o requirements-test.txt
 	$(PIN) pyproject.toml --constraint requirements-test.txt -o requirements.txt
+	$(PIN) tests/operating/schemathesis.in -o tests/operating/schemathesis.txt
 	$(PIN) benchmarks/peers/requirements.in -o benchmarks/peers/requirements.txt
 
-# Apart, since the peers need an older Redis client.
-.venv-peers/installed: benchmarks/peers/requirements.txt | $(BIN)/pip
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --disable-pip-version-check -r $<
+# Apart, since the peers need an older Redis client, and schemathesis an older jsonschema-rs.
+.venv-peers/installed: benchmarks/peers/requirements.txt
+.venv-schemathesis/installed: tests/operating/schemathesis.txt
+.venv-peers/installed .venv-schemathesis/installed: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^
 	@touch $@
 
 $(BIN)/pip:

@@ -9,6 +9,7 @@ from benchmarks.rig import FUNCTIONS, PEER_PYTHON, PEERS, fresh, megabytes, peer
 CELERY = [PEER_PYTHON, "-m", "celery", "-A", "celery_app", "worker", "--without-gossip", "--without-mingle"]
 CELERY += ["--without-heartbeat"]
 DRAMATIQ = [PEER_PYTHON, "-m", "dramatiq", "dramatiq_app", "--processes", 1]
+DRAMATIQ_GEVENT = [PEER_PYTHON.with_name("dramatiq-gevent"), *DRAMATIQ[3:]]
 RQ = [sys.executable, "-m", "rq.cli", "worker", "--serializer", "json", "--quiet"]
 
 
@@ -108,15 +109,15 @@ def celery_chord(count, *options, **env):
 BENCHMARKS = {
     "empty": {
         "Passoff": passoff_empty,
-        "Dramatiq": partial(keyed_empty, "dramatiq", [*DRAMATIQ, "--threads", 8]),
-        "SAQ": partial(saq_empty, 50),
-        "Celery": partial(keyed_empty, "celery", [*CELERY, "--pool", "solo"], PREFETCH="100"),
+        "Dramatiq": partial(keyed_empty, "dramatiq", [*DRAMATIQ, "--threads", 128]),
+        "SAQ": partial(saq_empty, 200),
+        "Celery": partial(keyed_empty, "celery", [*CELERY, "--pool", "prefork", "--concurrency", 2], PREFETCH="100"),
         "RQ SimpleWorker": partial(rq_empty, 2000, "--worker-class", "rq.SimpleWorker"),
         "RQ": partial(rq_empty, 300),
     },
     "waiting": {
         "Passoff": partial(passoff_waiting, "stepper", 1000, 0.5),
-        "Dramatiq": partial(peer_waiting, "dramatiq", [*DRAMATIQ, "--threads", 1000]),
+        "Dramatiq": partial(peer_waiting, "dramatiq", [*DRAMATIQ_GEVENT, "--threads", 1000]),
         "Celery": partial(peer_waiting, "celery", [*CELERY, "--pool", "gevent", "--concurrency", 1000]),
     },
     "async": {"Passoff": partial(passoff_waiting, "async_stepper", 10_000, 2)},
@@ -124,6 +125,8 @@ BENCHMARKS = {
         "Passoff, 100,000 items, 100 forks": partial(passoff_map, 100_000, 100),
         "Passoff, 100,000 items, 10 forks": partial(passoff_map, 100_000, 10),
         "Passoff, 10,000 items, 10 forks": partial(passoff_map, 10_000, 10),
-        "Celery chord, 10,000 items": partial(celery_chord, 10_000, "--pool", "solo", PREFETCH="100"),
+        "Celery chord, 10,000 items": partial(
+            celery_chord, 10_000, "--pool", "prefork", "--concurrency", 2, PREFETCH="100"
+        ),
     },
 }

@@ -42,7 +42,8 @@ class Definition:
 
     def __init__(self, handler: Callable[..., Any], options: Options) -> None:
         self.handler = handler
-        self.is_async = inspect.iscoroutinefunction(handler)
+        self.options = options
+        self.is_async = any(map(inspect.iscoroutinefunction, (handler, inspect.unwrap(handler))))
         self.folder = ""
         name = handler.__name__
         self._parameters = list(inspect.signature(handler).parameters)
@@ -94,4 +95,8 @@ def function(handler: Any = None, /, **options: Unpack[Options]) -> Any:
 
 
 def definition_of(value: object) -> Definition | None:
-    return vars(value).get("__passoff__") if inspect.isfunction(value) else None
+    definition: Definition | None = vars(value).get("__passoff__") if inspect.isfunction(value) else None
+    if definition and inspect.isfunction(value) and definition.handler is not value:
+        # A decorator above @function, whose `functools.wraps` copied the mark. The job must run through it.
+        definition = vars(value)["__passoff__"] = Definition(value, definition.options)
+    return definition

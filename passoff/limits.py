@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING
 
 from passoff.errors import Interrupt
@@ -51,7 +52,7 @@ class limit:
             raise RuntimeError("limit() works only in a job. In a thread of your own, use contextvars.copy_context().")
         turn = attempt.host.limits.turn(attempt.parcel, *self._terms)
         try:
-            admitted = await manner.ask(turn.enter)
+            admitted = await manner.ask(partial(turn.enter, lambda: attempt.journal.lost))
             if isinstance(admitted, Exception):
                 raise admitted
             if not admitted:

@@ -133,7 +133,7 @@ class _Host:
     def turn(self, parcel: object, name: str, per_second: float | None, at_once: int | None) -> Self:
         return self
 
-    def enter(self, reply: Callable[[Any], None]) -> None:
+    def enter(self, is_lost: object, reply: Callable[[Any], None]) -> None:
         reply(True)
 
     def leave(self) -> None:

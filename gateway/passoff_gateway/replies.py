@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
+_PRIVATE_ENCODED = [(name.encode(), value.encode()) for name, value in PRIVATE.items()]
 _ACCEPTS_HTML = re.compile(r"text/html(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
 
 
@@ -16,10 +17,23 @@ def wants_page(request: Request) -> bool:
     return _ACCEPTS_HTML.search(request.headers.get("accept", "")) is not None
 
 
+class _Json(Response):
+    """With its usual headers encoded once, since most replies are of this kind."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int, more_headers: list[tuple[bytes, bytes]]) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [*_PRIVATE_ENCODED, (b"content-length", b"%d" % len(body)), *more_headers]
+
+
 def json_reply(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None, media_type: str = "application/json"
 ) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), status, {**PRIVATE, **(headers or {})}, media_type)
+    more = [(b"content-type", media_type.encode())]
+    if headers:
+        more += [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
+    return _Json(to_json(content, inf_nan_mode="null"), status, more)
 
 
 def to_progress_page(job_id: str) -> Response:

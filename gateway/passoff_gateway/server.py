@@ -1,5 +1,6 @@
 """Runs the gateway on uvicorn."""
 
+import gc
 import math
 import resource
 import signal
@@ -13,6 +14,7 @@ from passoff.settings import Settings
 from passoff.store import Store
 from passoff_gateway.app import create_app
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.protocol import JoiningProtocol
 from passoff_gateway.token import load_token
 
 
@@ -20,6 +22,12 @@ class DrainingServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, gateway: Gateway) -> None:
         super().__init__(config)
         self.gateway = gateway
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # A full collection that walks all that was imported holds every request up for tens of milliseconds.
+        gc.freeze()
+        gc.set_threshold(20_000)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.gateway.waits.end_all()
@@ -44,7 +52,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         host=host,
         port=port,
         loop="uvloop",
-        http="httptools",
+        http=JoiningProtocol,
         ws="none",
         lifespan="on",
         log_config=None,

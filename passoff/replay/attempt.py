@@ -1,7 +1,6 @@
 """One attempt at a job: the handler from the top, to one last write."""
 
-import asyncio
-from contextlib import suppress
+import inspect
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +11,9 @@ from passoff.checkup import FieldError, JobError, pointer
 from passoff.context import AsyncContext, Context
 from passoff.definition import Definition
 from passoff.errors import Fail
+from passoff.replay.async_steps import AsyncSteps
 from passoff.replay.base import UNEXPECTED, BaseAttempt, Host, log
-from passoff.replay.failures import printable, text_of, trace_of
+from passoff.replay.failures import find, printable, text_of, trace_of
 from passoff.replay.maps import Maps
 from passoff.replay.outputs import Outputs
 from passoff.replay.steps import Steps
@@ -26,7 +26,9 @@ class Attempt(BaseAttempt):
     def __init__(self, definition: Definition, parcel: Parcel, host: Host) -> None:
         super().__init__(definition.spec, parcel, host, is_async=definition.is_async)
         self.definition = definition
-        self.steps = Steps(parcel, self.spec.retries, self.journal, self._yield_if_asked)
+        self.steps = (AsyncSteps if self.is_async else Steps)(
+            parcel, self.spec.retries, self.journal, self._yield_if_asked
+        )
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -40,10 +42,10 @@ class Attempt(BaseAttempt):
         return await submit(self, self.steps, name, function, form, options)
 
     async def _settle(self) -> None:
-        """Steps that run side by side are recorded before the job is let go."""
-        while self.steps.in_flight and self.is_async:
-            with suppress(asyncio.CancelledError):
-                await asyncio.sleep(0.01)
+        await self.steps.settle()
+        if self.exception and (ending := self.journal.exit):
+            # Only now, since a step that was still running may have failed too.
+            ending["culprits"] = self.steps.culprits(self.exception)
 
     async def _work(self) -> None:
         journal, definition = self.journal, self.definition
@@ -51,7 +53,7 @@ class Attempt(BaseAttempt):
         if definition.takes_context:
             arguments.append(AsyncContext(self) if self.is_async else Context(self))
         result = definition.handler(*arguments)
-        if self.is_async:
+        if self.is_async and inspect.isawaitable(result):
             result = await result
         journal.check()
         raw = as_json("The job's result", result, MAX_RESULT)
@@ -72,16 +74,16 @@ class Attempt(BaseAttempt):
             self.journal.leave(self.journal.writer.fail(problem, "\n".join(lines)))
 
     def _fail(self, error: BaseException) -> None:
-        journal, culprit = self.journal, self.steps.culprit(error)
-        if isinstance(error, Exception) and not culprit:
+        journal, culprits = self.journal, self.steps.culprits(error)
+        if isinstance(error, Exception) and not culprits:
             self.steps.retry_if_allowed(error)
-        if isinstance(error, Fail):
-            message = text_of(error) or "The job failed."
+        if fail := find(Fail, error):
+            message = text_of(fail) or "The job failed."
             log.info("%s failed by its own decision", self.parcel.function)
         else:
             message = UNEXPECTED
             log.error("%s failed", self.parcel.function, exc_info=error)
-        journal.exit = journal.writer.fail({"message": message}, trace_of(error), culprit)
+        journal.exit = journal.writer.fail({"message": message}, trace_of(error))
 
     def _yield_if_asked(self) -> None:
         writer = self.journal.writer

@@ -3,12 +3,14 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, from_json, to_json
 
 from passoff.replay.values import KIB
+
+E = TypeVar("E", bound=Exception)
 
 _SLOTS = ("errno", "strerror", "filename", "name", "value")
 
@@ -16,6 +18,13 @@ _SLOTS = ("errno", "strerror", "filename", "name", "value")
 def trace_of(error: BaseException) -> str:
     text = "".join(traceback.format_exception(error))
     return text if len(text) <= 32 * KIB else f"{text[: 16 * KIB]}\n[…]\n{text[-16 * KIB :]}"
+
+
+def find(kind: type[E], error: BaseException) -> E | None:
+    """The exception itself, or the first of that kind in a group, such as a TaskGroup raises."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, (find(kind, inner) for inner in error.exceptions)), None)
+    return error if isinstance(error, kind) else None
 
 
 def text_of(error: BaseException) -> str:
@@ -48,6 +57,8 @@ def describe(error: Exception) -> dict[str, Any]:
     if isinstance(error, ValidationError):
         problems = [[problem["type"], problem["loc"], problem["msg"]] for problem in error.errors()[:100]]
         record["invalid"] = [error.title, problems]
+    if isinstance(error, ExceptionGroup):
+        record["group"] = [printable(error.message), [describe(inner) for inner in error.exceptions[:100]]]
     return record
 
 
@@ -57,7 +68,7 @@ def _kinds(base: type[Exception] = Exception) -> Iterator[type[Exception]]:
         yield from _kinds(kind)
 
 
-def rebuild(record: dict[str, Any], known: type[Exception] | None = None) -> Exception:
+def rebuild(record: dict[str, Any], original: Exception | None = None) -> Exception:
     """The nearest loaded class, with the text and the JSON attributes. A record never causes an import."""
     if "invalid" in record:
         title, problems = record["invalid"]
@@ -66,15 +77,26 @@ def rebuild(record: dict[str, Any], known: type[Exception] | None = None) -> Exc
             for kind, place, text in problems
         ]
         return ValidationError.from_exception_data(title, details)
-    loaded = {f"{kind.__module__}:{kind.__qualname__}": kind for kind in _kinds() if "_replayed" not in vars(kind)}
-    for kind in [known, *map(loaded.get, record["types"])]:
-        if kind is not None:
-            with suppress(TypeError):
-                return _instance(kind, record)
+    if "group" in record:
+        message, members = record["group"]
+        originals = original.exceptions if isinstance(original, ExceptionGroup) else [None] * len(members)
+        return ExceptionGroup(message, list(map(rebuild, members, originals)))
+    # Classes that are made at run time, as botocore's are, can share a name. The copy must pass for any of them.
+    loaded: dict[str, dict[type[Exception], None]] = {}
+    for kind in _kinds():
+        if "_replayed" not in vars(kind):
+            loaded.setdefault(f"{kind.__module__}:{kind.__qualname__}", {})[kind] = None
+    choices: list[tuple[type[Exception], ...]] = [(type(original),)] if original is not None else []
+    for namesakes in filter(None, map(loaded.get, record["types"])):
+        choices += [tuple(reversed(namesakes)), (*namesakes,)[-1:]]
+    for kinds in choices:
+        with suppress(TypeError):
+            return _instance(kinds, record)
     return Exception(record["text"])
 
 
-def _instance(kind: type[Exception], record: dict[str, Any]) -> Exception:
+def _instance(kinds: tuple[type[Exception], ...], record: dict[str, Any]) -> Exception:
+    kind = kinds[0]
     error = _fill(kind.__new__(kind), record)
     with suppress(Exception):
         if str(error) == record["text"] and kind.__module__ == "builtins":
@@ -87,14 +109,15 @@ def _instance(kind: type[Exception], record: dict[str, Any]) -> Exception:
         )
 
     names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__, "_replayed": True}
-    methods = {"__str__": lambda _: record["text"], "__getattr__": missing}
-    twin: type[Exception] = type(kind.__name__, (kind,), names | methods)
+    methods: dict[str, Any] = {"__str__": lambda _: record["text"], "__getattr__": missing}
+    # Python itself sets attributes on an exception as it passes, which a frozen dataclass would refuse.
+    methods["__setattr__"] = BaseException.__setattr__
+    twin: type[Exception] = type(kind.__name__, kinds, names | methods)
     return _fill(twin.__new__(twin), record)
 
 
 def _fill(error: Exception, record: dict[str, Any]) -> Exception:
-    error.args = tuple(record["args"])
-    for name, value in record.get("fields", {}).items():
+    for name, value in (record.get("fields", {}) | {"args": tuple(record["args"])}).items():
         with suppress(AttributeError, TypeError):
-            setattr(error, name, value)
+            BaseException.__setattr__(error, name, value)
     return error

@@ -58,8 +58,6 @@ class ForkAttempt(BaseAttempt):
             value = await self.journal.manner.call(fn, (item,), {})
         except Misuse:
             raise
-        except RetryAfter as later:
-            return {"wait": millis(later.seconds)}
         except Exception as error:
             return self._failure(error, index, tries)
         finally:
@@ -67,14 +65,17 @@ class ForkAttempt(BaseAttempt):
         return {"value": values.keep(f"The result for item {index} of a map", self._result_shape, value)[0]}
 
     def _failure(self, error: Exception, index: int, tries: int) -> Op:
+        fail = failures.find(Fail, error)
+        if not fail and (later := failures.find(RetryAfter, error)):
+            return {"wait": millis(later.seconds)}
         note = f"Try {tries} of item {index} failed: {type(error).__name__}: {failures.text_of(error)[:500]}"
-        if not isinstance(error, Fail):
+        if not fail:
             log.warning("Try %d of item %d failed", tries, index, exc_info=error)
             if tries <= self.spec.retries:
                 return {"wait": millis(backoff(tries)), "tries": tries, "note": note}
         record: dict[str, Any] = failures.describe(error) | {"item": index}
         if self._fork["collect"]:
-            record = {"text": record["text"], "types": record["types"][:1]}
+            record = {"text": failures.text_of(fail or error), "types": record["types"][:1]}
         else:
             record["trace"] = failures.printable(failures.trace_of(error))
         return {"error": to_json(record), "note": note}

@@ -3,6 +3,7 @@
 A record is a line of JSON facts and, for a step that returned, a second line with its value.
 """
 
+import asyncio
 import random
 import time
 from collections.abc import Callable
@@ -33,7 +34,8 @@ class Steps:
         self._unseen = {field for field in parcel.steps if field.startswith("step:")}
         self._seen: set[str] = set()
         self._raised: list[tuple[Exception, str]] = []
-        self.in_flight = 0
+        self.tasks: set[asyncio.Task[Any]] = set()
+        """Those of the steps in flight, in an `async def` handler."""
         self.recorded = 0
         """How many steps this attempt has run to a record."""
         self.should_yield = should_yield
@@ -44,16 +46,17 @@ class Steps:
     async def run(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         journal = self._journal
         try:
-            if record := self.enter(name):
+            record = self.enter(name)
+            await self._await_cancel(name)
+            if record:
                 return self._replay(name, fn, *record)
             self.begin(name)
-            self.in_flight += 1
-            try:
-                return await self._perform(name, fn, args, kwargs)
-            finally:
-                self.in_flight -= 1
         except Misuse as misuse:
             journal.refuse(misuse)
+        return await self._start(name, fn, args, kwargs)
+
+    async def settle(self) -> None:
+        """Waits for the steps that are still running."""
 
     def sleep(self, name: str, seconds: float) -> None:
         journal = self._journal
@@ -82,7 +85,7 @@ class Steps:
             raise Misuse('A step takes its name first, as in ctx.step("Sending the mail", send, address).')
         if running_step.get():
             raise Misuse(f"{name!r} was started inside another step. Start it from the handler itself.")
-        field = _field(name)
+        field = field_of(name)
         with self._journal.lock:
             if field in self._seen:
                 raise Misuse(
@@ -113,19 +116,19 @@ class Steps:
 
     def describe(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> tuple[str, bytes]:
         facts |= {"attempt": self._parcel.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
-        return _field(name), to_json(facts) + b"\n" + value
+        return field_of(name), to_json(facts) + b"\n" + value
 
     def put(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> None:
         self._journal.put(*self.describe(name, facts, began, value))
 
     def retry_if_allowed(self, error: Exception, name: str | None = None) -> None:
         """Ends the attempt if the error earns another. Code outside steps has its own tries between each two steps."""
-        journal = self._journal
-        if isinstance(error, RetryAfter):
-            journal.leave(journal.writer.pause(error.seconds, "later", f"Asked to wait for {error.seconds:g} s."))
-        field = f"tries:{_field(name) if name else len(self._seen)}"
+        journal, is_final = self._journal, failures.find(Fail, error) is not None
+        if not is_final and (later := failures.find(RetryAfter, error)):
+            journal.leave(journal.writer.pause(later.seconds, "later", f"Asked to wait for {later.seconds:g} s."))
+        field = f"tries:{field_of(name) if name else len(self._seen)}"
         tries = int(self._stored.get(field, 0)) + 1
-        if tries > self._retries or isinstance(error, Fail):
+        if tries > self._retries or is_final:
             return
         journal.put(field, b"%d" % tries)
         journal.log.logger.warning("Try %d of %s failed", tries, repr(name) if name else "the handler", exc_info=error)
@@ -137,16 +140,30 @@ class Steps:
         self._raised.append((error, field))
         return error
 
-    def culprit(self, error: BaseException | None) -> str | None:
-        """The recorded failure that this exception is, or was raised in answer to."""
-        for _ in range(100):
-            if error is None:
-                break
-            if field := next((field for raised, field in self._raised if raised is error), None):
-                return field
-            inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
-            error = inner or error.__cause__ or error.__context__
-        return None
+    def culprits(self, error: BaseException) -> list[str]:
+        """The recorded failures that this exception is, holds, or was raised in answer to."""
+        found, seen = [], set()
+        suspects: list[BaseException | None] = [error]
+        while suspects:
+            if (suspect := suspects.pop()) is None or id(suspect) in seen:
+                continue
+            seen.add(id(suspect))
+            if field := next((field for raised, field in self._raised if raised is suspect), None):
+                found.append(field)
+            elif isinstance(suspect, BaseExceptionGroup):
+                suspects += suspect.exceptions
+            else:
+                suspects.append(suspect.__cause__ or suspect.__context__)
+        return found
+
+    async def _await_cancel(self, name: str) -> None:
+        """Waits if the handler canceled this step on an earlier attempt."""
+
+    async def _start(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return await self._perform(name, fn, args, kwargs)
+        except Misuse as misuse:
+            self._journal.refuse(misuse)
 
     def _replay(self, name: str, fn: Callable[..., Any], facts: dict[str, Any], value: str) -> Any:
         self._count(facts)
@@ -154,7 +171,7 @@ class Steps:
         if "error" in facts:
             error = failures.rebuild(facts["error"])
             error.add_note(f"Recorded on attempt {facts['attempt']}, in the step {name!r}.")
-            raise self.raised(error, _field(name))
+            raise self.raised(error, field_of(name))
         return values.restore(f"The result of the step {name!r}", values.result_shape(fn), value)
 
     async def _perform(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -170,7 +187,7 @@ class Steps:
             record = failures.describe(error)
             await self._record(name, {"error": record}, b"", began, moves)
             # The handler gets what a replay would get, so that it takes the same branch every time.
-            raise self.raised(failures.rebuild(record, type(error)), _field(name)) from error
+            raise self.raised(failures.rebuild(record, error), field_of(name)) from error
         finally:
             running_step.reset(token)
         raw, value = values.keep(f"The result of the step {name!r}", values.result_shape(fn), value)
@@ -198,5 +215,5 @@ class Steps:
                 progress.advance()
 
 
-def _field(name: str) -> str:
+def field_of(name: str) -> str:
     return "step:" + failures.printable(name)

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from contextlib import suppress
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
@@ -93,8 +94,12 @@ def _shape(hint: Hashable, module: str) -> TypeAdapter[Any]:
         resolved = get_type_hints(SimpleNamespace(__annotations__={"it": hint}), scope, include_extras=True)["it"]
         if get_origin(resolved) in (Awaitable, Coroutine):
             resolved = get_args(resolved)[-1]
+        if resolved is Any:
+            return _PLAIN
+        with suppress(PydanticUserError):  # A model has a configuration of its own.
+            return TypeAdapter(resolved, config={"ser_json_bytes": "base64", "val_json_bytes": "base64"})
         return TypeAdapter(resolved)
-    except (NameError, PydanticUserError):
+    except Exception:
         return _PLAIN
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
@@ -21,11 +22,12 @@ class Limits:
         self.loop = asyncio.get_running_loop()
         self._waiting: dict[str, asyncio.Event] = {}
         self._listening = False
+        self._round_trip = 0.0
 
     def turn(self, parcel: Parcel, name: str, per_second: float | None, at_once: int | None) -> "Turn":
         return Turn(self, parcel, name, per_second, at_once)
 
-    async def wait_for_turn(self, token: str, request: dict[str, object]) -> bool:
+    async def wait_for_turn(self, token: str, request: dict[str, object], is_lost: Callable[[], bool]) -> bool:
         if not self._listening:
             self._listening = True
             self.connection.listen("passoff:turns", self._hear)
@@ -42,8 +44,14 @@ class Limits:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(called.wait(), 1)
                     continue
-                await asyncio.sleep(wait := reply["wait"] / 1000)
-                late = time.monotonic() - asked - wait
+                answered = time.monotonic()
+                self._round_trip += (answered - asked - self._round_trip) / 10
+                while (left := answered + reply["wait"] / 1000 - time.monotonic()) > 0 and not is_lost():
+                    await asyncio.sleep(min(left, 0.5))
+                if is_lost():
+                    return False
+                # A delay that every start has bunches none of them.
+                late = time.monotonic() - asked - reply["wait"] / 1000 - self._round_trip
                 if not request["gap"] or late < _TOO_LATE or missed == _MOST_TURNS_MISSED:
                     return True
                 missed += 1
@@ -69,13 +77,13 @@ class Turn:
             **{"name": name, "token": self._token, "gap": per_second and 1000 * _MARGIN / per_second},
         }
 
-    def enter(self, reply: Reply) -> None:
+    def enter(self, is_lost: Callable[[], bool], reply: Reply) -> None:
         """The reply is false if the attempt has lost its job."""
 
         def done(future: Future[bool]) -> None:
             reply(not future.cancelled() and (future.exception() or future.result()))
 
-        waiting = self._limits.wait_for_turn(self._token, self._request)
+        waiting = self._limits.wait_for_turn(self._token, self._request, is_lost)
         self._waiting = asyncio.run_coroutine_threadsafe(waiting, self._limits.loop)
         self._waiting.add_done_callback(done)
 

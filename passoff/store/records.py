@@ -101,4 +101,10 @@ def read_traceback(stored: str) -> str:
 
 
 def iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    whole, part = divmod(round(seconds * 1000), 1000)
+    return f"{_iso_second(whole)}.{part:03}Z"
+
+
+@lru_cache(maxsize=4096)
+def _iso_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()[:19]

@@ -19,6 +19,7 @@ class Demand:
     """By host name."""
     started: dict[str, int]
     """For each function in the catalog, how many jobs have ever started."""
+    running: dict[str, int]
 
 
 async def demand(connection: Connection, lead: float) -> Demand:
@@ -29,6 +30,7 @@ async def demand(connection: Connection, lead: float) -> Demand:
         {name: counts["forks"] for name, counts in waiting.items()},
         {worker["host"]: worker for worker in worker_rows(found["holders"]) if worker["host"]},
         found["started"] or {},
+        found["running"] or {},
     )
 
 

@@ -48,10 +48,10 @@ class Writer:
     def finish(self, result_json: bytes) -> Op:
         return {"op": "finish", "result": success_record(result_json, **self._execution())}
 
-    def fail(self, problem: JobError, traceback: str, culprit: str | None = None) -> Op:
-        """`culprit` is the recorded failure that an explicit retry clears."""
+    def fail(self, problem: JobError, traceback: str) -> Op:
+        """Add `culprits` for the recorded failures that an explicit retry is to clear."""
         result = failure_record(traceback, **self._execution())
-        return {"op": "fail", "result": result, "problem": to_json(problem), "culprit": culprit, "note": "Failed."}
+        return {"op": "fail", "result": result, "problem": to_json(problem), "note": "Failed."}
 
     def pause(self, seconds: float, why: str, note: str | None) -> Op:
         return {"op": "pause", "wait": millis(seconds), "why": why, "note": note}

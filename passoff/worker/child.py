@@ -30,6 +30,7 @@ log = logging.getLogger("passoff.worker")
 def _load(root: Path, tether: Tether) -> tuple[dict[str, Definition], list[str]]:
     """The functions by name, and the folders that were imported."""
     definitions: dict[str, Definition] = {}
+    added: dict[str, str] = {}
     imported, role = [], tether.orders["role"]
     for folder in function_folders(root):
         if folder.name in tether.orders["skip"] or (role == "shared" and has_own_image(folder)):
@@ -37,7 +38,7 @@ def _load(root: Path, tether: Tether) -> tuple[dict[str, Definition], list[str]]
         tether.tell(importing=folder.name)
         try:
             if has_own_image(folder):
-                os.environ.update(own_environment(folder) | os.environ)
+                _add_environment(folder, added)
             found = load_folder(folder)
         except (BrokenHandler, OSError, UnicodeError) as broken:
             log.error("Could not import %s. %s%s", folder.name, broken, _remedy(folder, broken))
@@ -51,6 +52,15 @@ def _load(root: Path, tether: Tether) -> tuple[dict[str, Definition], list[str]]
                 log.error("Both %s and %s define %s. Rename one.", first.folder, folder.name, first.spec.name)
     tether.tell(importing=None)
     return definitions, imported
+
+
+def _add_environment(folder: Path, added: dict[str, str]) -> None:
+    """Outside containers the folders share one environment, in which a real variable wins over any `.env`."""
+    own = own_environment(folder)
+    if clashes := [name for name, value in own.items() if added.get(name, value) != value]:
+        raise BrokenHandler(f"Another folder's .env gives {', '.join(clashes)} another value. Rename one of them")
+    added |= {name: value for name, value in own.items() if name not in os.environ}
+    os.environ.update(added)
 
 
 def _remedy(folder: Path, broken: Exception) -> str:

@@ -6,6 +6,7 @@ Each folder is imported as its own package, and `import util` in it means the fo
 import builtins
 import importlib
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,20 +20,17 @@ from passoff.definition import Definition, definition_of
 
 log = logging.getLogger("passoff.worker")
 
-PREFIX = "passoff_function_"
+PACKAGE = "passoff.worker.loaded"
+FOLDERS_VARIABLE = "_PASSOFF_FOLDERS"
 
 
 class BrokenHandler(Exception):
     """A folder could not be imported. The message has the file and line."""
 
 
-def package_of(folder_name: str) -> str:
-    return PREFIX + folder_name.replace(".", "_")
-
-
 class _FolderImporter:
     def __init__(self, folder: Path) -> None:
-        self.package = package_of(folder.name)
+        self.package = f"{PACKAGE}.{folder.name.replace('.', '_')}"
         self._own = {path.stem for path in folder.iterdir() if path.suffix == ".py" or any(path.glob("*.py"))}
         self.builtins = vars(builtins) | {"__import__": self._import}
 
@@ -64,15 +62,22 @@ class _FolderLoader(SourceFileLoader):
         super().exec_module(module)
 
 
-def load_folder(folder: Path) -> list[Definition]:
-    folder = folder.resolve()
+def register(folder: Path) -> str:
+    """Makes the folder importable, and returns its package's name."""
     importer = _FolderImporter(folder)
     package = ModuleSpec(importer.package, None, is_package=True)
     package.submodule_search_locations = [str(folder)]
     sys.modules[importer.package] = module_from_spec(package)
     sys.meta_path.insert(0, importer)
+    return importer.package
+
+
+def load_folder(folder: Path) -> list[Definition]:
+    folder = folder.resolve()
+    importlib.import_module(PACKAGE)
+    os.environ[FOLDERS_VARIABLE] = os.environ.get(FOLDERS_VARIABLE, "") + os.pathsep + str(folder)
     try:
-        module = importlib.import_module(f"{importer.package}.handler")
+        module = importlib.import_module(f"{register(folder)}.handler")
         definitions = list(dict.fromkeys(filter(None, map(definition_of, vars(module).values()))))
     except BaseException as error:
         raise BrokenHandler(_place_of(error, folder)) from error

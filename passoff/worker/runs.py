@@ -121,7 +121,9 @@ class SharedRun:
             self._host.handler_loop.call_soon_threadsafe(self._task.cancel)
 
     def blocks_the_loop(self) -> bool:
-        return self._task is not None and asyncio.current_task(self._host.handler_loop) is self._task
+        running = self._task and asyncio.current_task(self._host.handler_loop)
+        steps = self._attempt.steps.tasks if isinstance(self._attempt, Attempt) else ()
+        return running is not None and (running is self._task or running in steps)
 
     def _in_thread(self) -> None:
         drive(self._attempt.run())

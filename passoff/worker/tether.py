@@ -109,6 +109,7 @@ class Tether:
         die_with_parent()
         # Ctrl-C reaches the whole group. The parent decides what it means.
         signal.signal(signal.SIGINT, lambda *_: None)
+        os.register_at_fork(after_in_child=_restore_signals)
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
         with self._socket.makefile("rb") as lines:
@@ -121,6 +122,12 @@ class Tether:
 
     def exit_when_cut(self) -> None:
         asyncio.get_running_loop().add_reader(self._socket.fileno(), leave_now, 1)
+
+
+def _restore_signals() -> None:
+    """For a process that a handler forks. It would ignore SIGTERM, and pass it on to our event loop as our own."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def leave_now(code: int) -> NoReturn:

@@ -194,10 +194,11 @@ def test_an_edit_rolls_over_and_a_broken_one_leaves_the_last_good_image_serving(
     assert app.ended(app.post("work"))["result"]["edit"] == 2
 
 
-def test_a_removed_functions_containers_go_and_its_jobs_end(app):
+def test_a_pruned_image_is_rebuilt_and_a_removed_functions_containers_go_and_its_jobs_end(app):
     waiting = app.post("zcustom", {"delay": 1000})
-    app.post("zcustom")
-    wait_for(lambda: app.function_containers("zcustom"))
+    wait_for(lambda: settled(app, "zcustom"))
+    docker("rmi", "--no-prune", "--force", docker("images", "--quiet", f"{app.project}-fn-zcustom:good").strip())
+    assert app.ended(app.post("zcustom"))["status"] == "finished"
     shutil.rmtree(app.functions / "zcustom")
     assert "has been removed" in app.ended(waiting)["error"]["message"]
     assert (app.function_containers("zcustom"), app.http.post("/f/zcustom").status_code) == ([], 404)

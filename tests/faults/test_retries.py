@@ -91,3 +91,10 @@ def test_after_keep_nothing_of_a_job_remains(stack):
     stack.open_gate("go")
     worker.stop()
     assert wait_for(lambda: {key for key in stack.redis.all_keys() if "minute" not in key} == FOR_GOOD)
+
+
+def test_one_retry_by_hand_clears_all_the_steps_that_failed_side_by_side(shared_stack):
+    job = shared_stack.run("side_by_side", gate="outage")["id"]
+    shared_stack.open_gate("outage")
+    shared_stack.http.post(f"/jobs/{job}/retry").raise_for_status()
+    assert shared_stack.end(job)["status"] == "finished"

@@ -94,3 +94,10 @@ def test_a_job_that_blocks_its_neighbours_times_out_and_they_resume(quick, funct
     assert "timeout" in blocker["error"]["message"]
     quick.open_gate("go")
     assert quick.end(neighbour)["result"] == [0, 1, 4, 9, 16]
+
+
+def test_cancel_reaches_a_step_that_runs_on_beside_a_sleep(shared_stack):
+    job = shared_stack.post("beside_a_sleep")
+    wait_for(lambda: shared_stack.ledger(job))
+    cancel(shared_stack, job)
+    assert wait_for(lambda: shared_stack.ledger(job) == ["start", "stopped"], timeout=8)

@@ -11,13 +11,14 @@ from passoff_infra.scaler.source import build_context
 
 def containers_for(jobs, running=0, forks=0, **options):
     spec = FunctionSpec(name="f", queue="f", form_schema={}, **options)
-    return needed([spec], Demand({"f": jobs}, {"f": forks}, {}, {}), running)
+    return needed([spec], Demand({"f": jobs}, {"f": forks}, {}, {}, {}), running)
 
 
 def test_the_count_follows_the_backlog_within_the_replicas():
     assert [containers_for(jobs) for jobs in (0, 1, 8, 9, 1000)] == [0, 1, 1, 2, 4]
     assert (containers_for(0, running=9), containers_for(0, replicas=(2, 3))) == (2, 2)
     assert (containers_for(1000, concurrency=3), containers_for(0, forks=20, concurrency=1)) == (1, 3)
+    assert containers_for(1, running=8, concurrency=1) == 2, "the running jobs are another function's"
 
 
 def test_the_count_does_not_flap():

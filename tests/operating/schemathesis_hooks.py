@@ -4,6 +4,10 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 import schemathesis
+from hypothesis import strategies
+
+# `format: email` allows reserved domains such as .test, which pydantic's EmailStr refuses.
+schemathesis.openapi.format("email", strategies.emails(domains=strategies.just("example.com")))
 
 
 @schemathesis.hook

@@ -1,16 +1,17 @@
+import json
 import re
 import shutil
 import subprocess
-import sys
 
 import jsonschema_rs
 import pytest
-from schemathesis import openapi
 
 from tests.gateway.site import ANONYMOUS, FUNCTIONS
 from tests.operating.desk import DESK
-from tests.stack import TOKEN, Stack
+from tests.stack import ROOT, TOKEN, Stack
 
+PYTHON = ROOT / ".venv-schemathesis/bin/python"
+VALIDATE = "import json, sys, schemathesis; schemathesis.openapi.from_dict(json.load(sys.stdin)).validate()"
 SECRET = "whsec_" + "c2VjcmV0" * 4
 
 
@@ -35,7 +36,7 @@ def accepts(document, function, form):
 
 def test_it_is_valid_openapi(site):
     for document in (described(site), described(site, **ANONYMOUS)):
-        openapi.from_dict(document).validate()
+        subprocess.run([PYTHON, "-c", VALIDATE], input=json.dumps(document), text=True, check=True)
         assert document["openapi"] == "3.1.0"
         names = document["components"]["schemas"]
         assert all(re.fullmatch("[A-Za-z0-9._-]+", name) for name in names)
@@ -82,9 +83,13 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
         [[operations]]
         include-name = "POST /f/files"
         checks.negative_data_rejection.enabled = false
+
+        # OpenAPI cannot state a body's size, and this function takes 100 bytes.
+        [[operations]]
+        include-name = "POST /f/private"
+        checks.positive_data_acceptance.expected-statuses = ["2xx", "413"]
     """)
-    # Its fuzzing and stateful phases call a method that the jsonschema-rs which the gateway needs no longer has.
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}/openapi.json", "--phases", "coverage"]
+    command = [PYTHON, "-m", "schemathesis.cli", "run", f"{site.url}/openapi.json", "--max-examples", "5"]
     run = subprocess.run(command, cwd=tmp_path, env=site.env, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     operations = sum(map(len, described(site)["paths"].values()))

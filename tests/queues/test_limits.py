@@ -75,3 +75,13 @@ def test_a_dead_workers_share_comes_back():
         stack.open_gate("go")
         stack.worker()
         assert stack.end(job)["status"] == "finished"
+
+
+def test_a_job_canceled_while_it_waits_for_its_turn_does_not_take_it(shared_stack):
+    stack = shared_stack
+    with serving(lambda _: (200, b"")) as server:
+        job = stack.post("limited", url=server.url, count=2, limit={"per_second": 0.25})
+        stack.until(job, lambda checkup: checkup["current_step"] == 1)
+        stack.http.post(f"/jobs/{job}/cancel")
+        wait_for(lambda: not stack.redis.client.exists("passoff:lingering:limited"))
+    assert len(server.requests) == 1

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from rq import Queue
 
 from passoff.checkup import ENDS
 from tests.stack import HANDLERS, Stack, wait_for
@@ -161,3 +162,12 @@ def test_empty_and_long_maps_follow_one_another(shared_stack):
 )
 def test_a_map_that_cannot_work_says_why(shared_stack, how, words):
     assert words in shared_stack.run("wrong_map", how=how)["error"]["message"]
+
+
+def test_emptying_rqs_queue_of_forks_ends_their_parent(stack):
+    stack.up(HANDLERS, "--concurrency", 1)
+    job = stack.post("mapper", count=2, all={"gate": "go"})
+    wait_for(lambda: item_runs(stack, job))
+    Queue("mapper", connection=stack.redis.client).empty()
+    stack.worker()
+    assert stack.end(job)["status"] == "canceled"

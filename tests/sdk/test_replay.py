@@ -1,6 +1,8 @@
 """Replay, through `passoff.testing`."""
 
 import asyncio
+import contextlib
+import dataclasses
 import datetime
 import decimal
 import functools
@@ -234,3 +236,51 @@ def test_maps_limits_and_submits_run_with_no_server():
     outcome = run(handler, crash_after=["Inverting", "Following up"])
     assert outcome.result == ["1.0", "division by zero", "0.25"]
     assert outcome.submitted == [("_follow_up", {"first": 1.0})]
+
+
+def test_a_class_made_at_run_time_is_caught_on_replay_whichever_namesake_came_last():
+    first, _last = (type("NoSuchKey", (Exception,), {}) for _ in range(2))
+
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        code: int
+
+    @function
+    def handler(form, ctx):
+        with contextlib.suppress(first):
+            ctx.step("Fetching", raise_, first())
+        try:
+            ctx.step("Freezing", raise_, Frozen(7))
+        except Frozen as error:
+            return ctx.step("After", int, error.code)
+
+    assert run(handler, crash_after="After").result == 7
+
+
+def test_binary_results_and_hints_that_cannot_be_resolved_are_stored():
+    def binary() -> bytes:
+        return b"\xff\x00"
+
+    def odd() -> "datetime.nothing":
+        return 1
+
+    @function
+    def handler(form, ctx):
+        return [*ctx.step("Binary", binary), ctx.step("Odd", odd)]
+
+    assert run(handler, crash_after="Odd").result == [255, 0, 1]
+
+
+def test_decorators_run_above_and_below_function():
+    calls = []
+
+    def traced(handler):
+        return functools.wraps(handler)(lambda *arguments: calls.append(1) or handler(*arguments))
+
+    @traced
+    @function
+    @traced
+    async def handler(form, ctx):
+        return await ctx.step("One", int, "1")
+
+    assert (run(handler).result, calls) == (1, [1, 1])

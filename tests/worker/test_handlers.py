@@ -102,3 +102,8 @@ def test_a_full_log_says_so(shared_stack):
     assert len(lines) == 1001
     assert "cut to 4,000 characters" in lines[0]["text"]
     assert "keeps 1,000 lines" in lines[-1]["text"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_handler_can_use_multiprocessing(shared_stack, method):
+    assert shared_stack.run("pooled", method=method)["result"] == [[4, 9], shared_stack.workers[0].children()[0].pid]

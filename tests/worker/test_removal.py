@@ -24,6 +24,8 @@ def test_waiting_jobs_end_when_their_function_is_removed_but_not_when_it_is_brok
         for name in ("deleted", "renamed"):
             assert "has been removed" in stack.end(jobs[name])["error"]["message"]
             assert stack.http.post(f"/f/{name}").status_code == 404
+        stack.http.post(f"/jobs/{jobs['deleted']}/retry").raise_for_status()
+        assert "has been removed" in stack.end(jobs["deleted"])["error"]["message"]
         assert [stack.checkup(jobs[name])["status"] for name in ("broken", "remote")] == ["scheduled"] * 2
 
 
@@ -33,10 +35,13 @@ def test_outside_docker_a_folder_with_requirements_runs_or_says_what_to_install(
         "content", "import os\nfrom passoff import function\n@function\ndef content(form): return os.environ['WORD']"
     )
     stack.write("content", "WORD=own", ".env")
-    for name in ("needy", "content"):
+    stack.write("rival", SOURCE.format("rival"))
+    stack.write("rival", "WORD=other", ".env")
+    for name in ("needy", "content", "rival"):
         functions = stack.write(name, "", "requirements.txt")
     worker = stack.up(functions)
     assert f"-m pip install -r {functions}/needy/requirements.txt" in worker.output
+    assert "Could not import rival. Another folder's .env gives WORD" in worker.output
     assert stack.run("content")["result"] == "own"
     assert wait_for(lambda: "Serving no function" in stack.worker(functions, "--role", "shared").output)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from itertools import count, islice
 
-from docker.errors import APIError
+from docker.errors import APIError, ImageNotFound
 
 from passoff.store.overview import ImageRow
 from passoff.store.scaling import Demand
@@ -112,6 +112,9 @@ class Fleet:
             log.info("Starting %s", name)
             try:
                 self._containers.start(name, self._folder, version.id, version.image, version.environment, size)
+            except ImageNotFound:
+                self.rollout.lost_image()
+                return
             except APIError as error:
                 self.rollout.crashed(f"It could not be started: {error.explanation}")
                 return

@@ -37,7 +37,7 @@ def needed(specs: list[FunctionSpec], demand: Demand, running: int) -> int:
     for spec in specs:
         jobs = demand.jobs.get(spec.name, 0)
         if spec.concurrency:
-            jobs = min(jobs, max(0, spec.concurrency - running))
+            jobs = min(jobs, max(0, spec.concurrency - demand.running.get(spec.name, 0)))
         work += jobs + demand.forks.get(spec.name, 0)
     return max(size.fewest, min(size.most, ceil(work / size.slots)))
 

@@ -102,6 +102,11 @@ class Rollout:
             log.warning("%s: %s", self.folder.name, problem)
             self.problem = self.problem if self._failures and not self.is_on_trial else problem
 
+    def lost_image(self) -> None:
+        """`docker system prune` removes the image of a function that is scaled to zero."""
+        log.warning("%s: its image has gone, and will be built again", self.folder.name)
+        self.current = self.good = self._built = None
+
     def _failed(self, problem: str) -> None:
         log.error("%s: %s", self.folder.name, problem)
         self._failures += 1

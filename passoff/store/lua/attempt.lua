@@ -60,7 +60,7 @@ ops.finish = leaving(function(job, op)
 end)
 
 ops.fail = leaving(function(job, op)
-  job.culprit = op.culprit
+  job.culprits = op.culprits
   count_work(job, 'failed_job_count')
   abort(job, 'failed', op.result, op.problem)
 end)

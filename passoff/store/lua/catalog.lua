@@ -59,9 +59,8 @@ local function retire_removed(op)
   for fn, home in pairs(as_map(call('HGETALL', key.homes))) do
     local folder = once('folder ' .. home, function() return load_folder(home) end)
     local is_missing = folder.gone or (folder.functions and not contains(folder.functions, fn))
-    if is_missing and now - folder.changed > op.lease and call('EXISTS', key.serves .. fn) == 0 then
-      retire(fn, op.removal)
-    end
+    local is_over = is_missing and now - folder.changed > op.lease and call('EXISTS', key.serves .. fn) == 0
+    if is_over or call('HEXISTS', key.catalog, fn) == 0 then retire(fn, op.removal) end
   end
 end
 

@@ -69,6 +69,7 @@ local function take(op, line, worker, execution)
     leave_line(line.name, line.head)
     call('ZREM', index(line.fn, 'queued'), line.head)
     count_backlog(line, -1)
+    vanished(line.head)
     return false
   end
   if job.stale and job.stale <= now then

@@ -19,6 +19,7 @@ local function promote()
       if not ends_if_canceled_in_rq(job) then enqueue(job) end
     else
       call('ZREM', key.due, id)
+      if not job then vanished(id) end
     end
   end
 end
@@ -46,9 +47,11 @@ local function revive(job)
   call('HDEL', key.job .. job.id, 'passoff:error')
   call('HSET', key.job .. job.id, 'ended_at', '')
   for _, field in ipairs(call('HKEYS', key.steps .. job.id)) do
-    if field == job.culprit or string.sub(field, 1, 6) == 'tries:' then call('HDEL', key.steps .. job.id, field) end
+    if contains(job.culprits or {}, field) or string.sub(field, 1, 6) == 'tries:' then call('HDEL', key.steps .. job.id, field) end
   end
-  job.ticket, job.culprit, job.crashes, job.own_crashes, job.timeouts, job.alone = nil, nil, nil, nil, nil, nil
+  job.ticket, job.culprits, job.crashes, job.own_crashes, job.timeouts, job.alone = nil, nil, nil, nil, nil, nil
+  -- If its function has been removed, the next sweep ends it again.
+  call('HSETNX', key.homes, job.fn, '')
   note(job, 'Retried by hand.')
   enqueue(job)
 end

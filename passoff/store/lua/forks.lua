@@ -34,6 +34,16 @@ local function abort(job, status, result, problem)
   end
 end
 
+-- A job's record was deleted with RQ's own tools. If it was a fork, its parent would wait for ever.
+local function vanished(id)
+  local parent_id, round = string.match(id, '^(%x+)%-(%d+)%-%d+$')
+  local parent = parent_id and parent_of({parent = parent_id, round = tonumber(round)})
+  if parent then
+    vacate(parent)
+    abort(parent, 'canceled')
+  end
+end
+
 local function show_step(parent, step)
   local meta = call('HGET', key.job .. parent.id, 'meta')
   local shown, rest = string.match(meta, '^{"current_step":%s*(%d+),%s*"updated_at":%s*"[^"]*"(.*)$')

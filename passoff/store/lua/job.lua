@@ -72,7 +72,13 @@ local function vacate(job, lingers)
   local id, status = job.id, job.status
   call('ZREM', index(job.fn, status), id)
   if status == 'queued' then
-    call('LREM', key.queue .. job.origin, 1, id)
+    -- A job that is not near the front got past others, as a fork does, and then is likely to be near the back.
+    local queue = key.queue .. job.origin
+    if call('LINDEX', queue, 0) == id then
+      call('LPOP', queue)
+    else
+      call('LREM', queue, call('LPOS', queue, id, 'MAXLEN', 1000) and 1 or -1, id)
+    end
     leave_line(line_of(job), id)
     count_backlog(job, -1)
   elseif status == 'started' then

@@ -107,6 +107,7 @@ function ops.release(op)
   if not job then
     call('ZREM', key.held .. op.holder, op.id)
     call('ZREM', index(op.fn, 'started'), op.id)
+    vanished(op.id)
   elseif job.execution == op.execution then
     vacate(job)
     if not ends_if_canceled_in_rq(job) then enqueue(job) end

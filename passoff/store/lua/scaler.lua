@@ -13,9 +13,11 @@ function ops.demand(op)
     if job and not is_paused(job.queue) then add(job.fn, job.parent and 'forks' or 'jobs', 1) end
   end
   for _, fn in ipairs(call('ZRANGEBYSCORE', key.cron, '-inf', now + op.lead)) do add(fn, 'jobs', 1) end
-  local started = {}
-  for _, fn in ipairs(call('HKEYS', key.catalog)) do started[fn] = tonumber(call('HGET', key.totals, fn .. ' started')) or 0 end
-  return {waiting = waiting, holders = all_holders(), started = started}
+  local started, busy = {}, {}
+  for _, fn in ipairs(call('HKEYS', key.catalog)) do
+    started[fn], busy[fn] = tonumber(call('HGET', key.totals, fn .. ' started')) or 0, running(fn)
+  end
+  return {waiting = waiting, holders = all_holders(), started = started, running = busy}
 end
 
 function ops.report_images(op)

@@ -1,5 +1,6 @@
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
 import time
@@ -138,3 +139,34 @@ def wordy(form: dict, ctx):
         ctx.log.info("Line %d", n)
         ctx.step(f"Step {n}", mark, n)
     return "done"
+
+
+@function
+async def side_by_side(form: dict, ctx):
+    await asyncio.gather(*(ctx.step(f"Call {n}", flaky, form) for n in range(4)))
+
+
+@function
+async def beside_a_sleep(form: dict, ctx):
+    async def wait():
+        try:
+            await async_gate(mark("start") and "never")
+        finally:
+            mark("stopped")
+
+    await asyncio.gather(ctx.step("Waiting", wait), ctx.sleep("Napping", 1000))
+
+
+def square(n):
+    return n * n
+
+
+@function
+def pooled(form: dict):
+    context = multiprocessing.get_context(form["method"])
+    (sleeper := context.Process(target=time.sleep, args=[1000])).start()
+    time.sleep(0.2)
+    sleeper.terminate()
+    sleeper.join()
+    with context.Pool(1) as pool:
+        return [pool.map(square, [2, 3]), os.getpid()]
