@@ -240,7 +240,7 @@ class Stack:
         return self.end(self.post(function, **form))
 
     def stored_files(self):
-        return list((self.folder / "data" / "files").glob("*/*"))
+        return sorted(Path(parent, name) for parent, _, names in os.walk(self.folder / "data/files") for name in names)
 
     def rq_job(self, job):
         return Job.fetch(job, self.redis.client, serializer=JSONSerializer)

@@ -21,7 +21,7 @@ POSTS = {
     "shout": ({"files": {"page": b"quiet"}}, "/jobs/ID/files/loud.txt"),
     "welcome": ({"data": {"email": "ada@example.com"}}, "Ready for ada@example.com"),
 }
-RUN_BY_ITS_SESSION = {"order"}
+RUN_BY_THE_TUTORIAL = {"order"}
 
 
 def blocks(language):
@@ -51,7 +51,7 @@ def shell(app, command):
 
 
 def test_every_handler_runs(app):
-    assert {name.split("/")[1] for name in FILES if "/" in name} == POSTS.keys() | RUN_BY_ITS_SESSION
+    assert {name.split("/")[1] for name in FILES if "/" in name} == POSTS.keys() | RUN_BY_THE_TUTORIAL
     jobs = {name: app.http.post(f"/f/{name}", **request).json()["id"] for name, (request, _) in POSTS.items()}
     for name, job in jobs.items():
         done, expected = app.end(job), POSTS[name][1]

@@ -20,7 +20,7 @@ class Catalog:
 
     async def get(self, name: str) -> FunctionSpec | None:
         """The same object until the function changes, so callers can cache by it."""
-        if self._changes != self._changes_read or name not in self._by_name:
+        if self._changes != self._changes_read or (name not in self._by_name and await self._has_just_come(name)):
             await self._read()
         return self._by_name.get(name)
 
@@ -54,6 +54,10 @@ class Catalog:
 
     def forget(self) -> None:
         self._changes += 1
+
+    async def _has_just_come(self, name: str) -> bool:
+        """Its announcement may be on its way. Anyone can ask for unknown names, so this reads no schema."""
+        return bool(await self._connection.call("is_published", name=name))
 
     async def _read(self) -> None:
         changes = self._changes

@@ -27,6 +27,7 @@ _SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 _BATCH_OPS = 400
 _BATCH_BYTES = 4 * 1024 * 1024
 _TIMEOUT = 3.0
+_NEVER = 2**53
 _TROUBLE = (RedisError, OSError)
 
 Reply = Callable[[Any], None]
@@ -164,8 +165,8 @@ class Connection:
     async def _exchange(self, ops: list[bytes]) -> list[Any]:
         sent = time.monotonic()
         # Redis drops a batch that it meets after we have given up, so a refused post does not run after all.
-        timely = not self._patient and self._clock_offset is not None
-        give_up = int((self.now() + _TIMEOUT - 0.5) * 1000) if timely else 0
+        deadline = int((self.now() + _TIMEOUT - 0.5) * 1000) if self._clock_offset is not None else _NEVER
+        give_up = "patient" if self._patient else deadline
         async with asyncio.timeout(_TIMEOUT):
             try:
                 await self._socket.send_command("EVALSHA", _SHA, 0, give_up, *ops)
@@ -178,8 +179,8 @@ class Connection:
         if answer.get("late"):
             raise RedisTimeout("Redis met the request too late")
         values: list[Any] = answer["replies"]
-        for position, text in answer["errors"]:
-            values[position] = StoreError(text)
+        for position, text, is_unwritable in answer["errors"]:
+            values[position] = StoreAway(text) if is_unwritable else StoreError(text)
         return values
 
     async def _listen(self, channel: str, hear: Callable[[list[str] | None], None]) -> None:

@@ -41,7 +41,8 @@ def _load(root: Path, tether: Tether) -> tuple[dict[str, Definition], list[str]]
                 _add_environment(folder, added)
             found = load_folder(folder)
         except (BrokenHandler, OSError, UnicodeError) as broken:
-            log.error("Could not import %s. %s%s", folder.name, broken, _remedy(folder, broken))
+            remedy = _remedy(folder, broken)
+            (log.warning if remedy else log.error)("Could not import %s. %s%s", folder.name, broken, remedy)
             if role == "managed":
                 leave_now(1)
             continue

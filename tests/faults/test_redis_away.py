@@ -1,10 +1,13 @@
 """Redis that is killed, loses replies, stalls or fills up."""
 
+import asyncio
 import signal
 import time
 
 import pytest
 
+from passoff.store import Store, StoreAway
+from passoff.store.housekeeping import sweep
 from tests.proxy import Proxy
 from tests.stack import HANDLERS, wait_for
 
@@ -58,11 +61,11 @@ def test_a_write_whose_reply_was_lost_has_its_effect_once(stack):
         job = stack.post("wordy")
         back.lose_reply_to = lose_every_other
         stack.redis.client.delete("rq:suspended")
-        done = stack.end(job)
+        done, log = stack.end(job), stack.log(job)
 
     assert set(lost) == {b"post", b"claim", b"record", b"finish"}
     assert (done["result"], done["attempt"], stack.ledger(job)) == ("done", 1, [0, 1, 2, 3, 4])
-    assert [line["text"] for line in stack.log(job)] == [f"Line {n}" for n in range(5)]
+    assert [line["text"] for line in log] == [f"Line {n}" for n in range(5)]
     assert len(stack.rq_job(job).results()) == 1
     assert stack.redis.client.hget("passoff:clock", "ticket") == b"1", "it was queued once"
 
@@ -91,6 +94,18 @@ def test_the_last_fifth_of_memory_is_kept_for_accepted_jobs(stack):
     assert stack.end(job)["status"] == "finished"
     client.delete("ballast")
     assert wait_for(lambda: stack.http.post("/f/echo", json={}).status_code == 202)
+
+
+def test_checkups_are_answered_while_redis_is_too_full_to_write(stack):
+    async def sweep_and_look(job):
+        async with Store(stack.settings) as store:
+            return await asyncio.gather(sweep(store), store.jobs.checkup(job), return_exceptions=True)
+
+    stack.up()
+    done = stack.run("echo")
+    stack.redis.client.config_set("maxmemory", 1)
+    refusal, checkup = asyncio.run(sweep_and_look(done["id"]))
+    assert (type(refusal), checkup) == (StoreAway, done)
 
 
 def test_an_idle_worker_stops_while_redis_is_away(stack):

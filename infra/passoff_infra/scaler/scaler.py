@@ -101,6 +101,10 @@ class Scaler:
         self._draining &= {each.id for each in found}
         for name, fleet in self._fleets.items():
             fleet.reconcile([each for each in found if each.folder == name], demand)
+        if not self._root.stat().st_nlink:
+            # A mount follows the folder that was deleted, in which every function would seem to have been removed.
+            log.error("The functions folder has been replaced. Starting again, to mount the new one.")
+            leave_now(1)
         folders = function_folders(self._root)
         self._follow([folder for folder in folders if has_own_image(folder)])
         self._dismiss([each for each in found if each.folder not in self._fleets])

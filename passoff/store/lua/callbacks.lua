@@ -20,7 +20,8 @@ function ops.take_callbacks(op)
     local fields = call('HMGET', key.callback .. name, 'url', 'facts', 'tries')
     if fields[1] then
       call('ZADD', key.callbacks, now + op.lease, name)
-      taken[#taken + 1] = {name = name, url = fields[1], facts = cmsgpack.unpack(fields[2]), tries = tonumber(fields[3]) or 0}
+      local facts, tries = cmsgpack.unpack(fields[2]), tonumber(fields[3]) or 0
+      taken[#taken + 1] = {name = name, url = fields[1], facts = facts, tries = tries}
     else
       call('ZREM', key.callbacks, name)
     end

@@ -68,6 +68,10 @@ function ops.catalog()
   return call('HVALS', key.catalog)
 end
 
+function ops.is_published(op)
+  return call('HEXISTS', key.catalog, op.name) == 1
+end
+
 function ops.ping()
   return true
 end

@@ -47,7 +47,9 @@ local function revive(job)
   call('HDEL', key.job .. job.id, 'passoff:error')
   call('HSET', key.job .. job.id, 'ended_at', '')
   for _, field in ipairs(call('HKEYS', key.steps .. job.id)) do
-    if contains(job.culprits or {}, field) or string.sub(field, 1, 6) == 'tries:' then call('HDEL', key.steps .. job.id, field) end
+    if contains(job.culprits or {}, field) or string.sub(field, 1, 6) == 'tries:' then
+      call('HDEL', key.steps .. job.id, field)
+    end
   end
   job.ticket, job.culprits, job.crashes, job.own_crashes, job.timeouts, job.alone = nil, nil, nil, nil, nil, nil
   -- If its function has been removed, the next sweep ends it again.

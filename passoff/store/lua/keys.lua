@@ -17,7 +17,7 @@ local key = {
 
   -- The installation.
   format = 'passoff:format',        --            string  for good   the version of this layout
-  clock = 'passoff:clock',          --            hash    for good   ticket; heard and back, to notice an outage; cron:FUNCTION -> last id
+  clock = 'passoff:clock',          --            hash    for good   ticket, heard, back; cron:FUNCTION -> last id
   catalog = 'passoff:catalog',      --            hash    for good   function -> FunctionSpec
   homes = 'passoff:homes',          --            hash    for good   function -> its folder
   folders = 'passoff:folders',      --            hash    for good   folder -> functions, seen, gone, changed
@@ -28,7 +28,7 @@ local key = {
   cron = 'passoff:cron',            --            zset    for good   function -> its next tick
 
   -- Jobs.
-  steps = 'passoff:steps:',         -- ID         hash    job        step:NAME -> record, tries:NAME -> count, file:NAME -> stored name
+  steps = 'passoff:steps:',         -- ID         hash    job        step:NAME, tries:…, canceled:…, file:NAME
   log = 'passoff:log:',             -- ID         list    job
   repeats = 'passoff:repeat:',      -- DIGEST     string  job, or `dedupe` seconds; the ids that a repeated post gets
   index = 'passoff:index:',         -- FUNCTION:STATUS zset while not empty; id -> since when
@@ -55,7 +55,7 @@ local key = {
 
   -- Leases.
   leases = 'passoff:leases',        --            zset    holder -> when its lease lapses
-  holder = 'passoff:holder:',       -- HOLDER     hash    lease      worker, since, beat, serves, claim, claimed
+  holder = 'passoff:holder:',       -- HOLDER     hash    lease      worker, since, beat, lease, serves; its last claim
   held = 'passoff:held:',           -- HOLDER     zset    lease      id -> when the attempt times out
   revoked = 'passoff:revoked:',     -- HOLDER     zset    lease      attempts taken away, whose code may still run
   lingering = 'passoff:lingering:', -- FUNCTION   set     lease      the ids of those attempts' jobs

@@ -66,7 +66,8 @@ local function jobs_to_shed(op)
   if excess <= 0 then return shed end
   if op.job.level == IGNORABLE then return nil end
   local origin = queue .. '.ignorable'
-  for _, ids in ipairs({call('LRANGE', key.queue .. origin, 0, 299), call('ZRANGE', registry('scheduled', origin), 0, 299)}) do
+  local queued = call('LRANGE', key.queue .. origin, 0, 299)
+  for _, ids in ipairs({queued, call('ZRANGE', registry('scheduled', origin), 0, 299)}) do
     for _, id in ipairs(ids) do
       local job = load(id)
       if job and job.attempt == 0 and not job.parent and not ENDED[job.status] then shed[#shed + 1] = job end

@@ -6,7 +6,8 @@ function ops.demand(op)
     waiting[fn][kind] = waiting[fn][kind] + count
   end
   for _, line in ipairs(all_lines()) do
-    if not is_paused(line.queue) then add(line.fn, line.forks and 'forks' or 'jobs', call('ZCARD', key.line .. line.name)) end
+    local depth = is_paused(line.queue) and 0 or call('ZCARD', key.line .. line.name)
+    add(line.fn, line.forks and 'forks' or 'jobs', depth)
   end
   for _, id in ipairs(call('ZRANGEBYSCORE', key.due, '-inf', now + op.lead, 'LIMIT', 0, 1000)) do
     local job = load(id)

@@ -25,6 +25,8 @@ local function adopt_requeued()
 end
 
 function ops.sweep(op)
+  -- First, since it frees memory, and a Redis that is full refuses the rest.
+  local forgotten = forget_expired()
   -- After an outage, every worker gets one lease's time to come back.
   if time_since_outage(op.lease) > op.lease then
     for _, holder in ipairs(ripe(key.leases)) do bury(holder, op.cause) end
@@ -33,5 +35,5 @@ function ops.sweep(op)
   adopt_requeued()
   retire_removed(op)
   forget_old_callbacks()
-  return {more = forget_expired() == 1000, ticks = due_ticks()}
+  return {more = forgotten == 1000, ticks = due_ticks()}
 end
