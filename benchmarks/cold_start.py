@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from contextlib import redirect_stdout
 
 from tests.containers.compose import Compose
 from tests.containers.engine import base_images, docker, find_compose
@@ -26,7 +27,8 @@ def main():
             ours.append(time.monotonic() - began)
             assert done.json()["status"] == "finished"
     finally:
-        app.wipe("--rmi", "local")
+        with redirect_stdout(None):
+            app.wipe("--rmi", "local")
     cold, floor = statistics.median(ours), statistics.median(bare)
     print(f"Post to finished thumbnails {cold:.2f} s; bare docker run {floor:.2f} s; ratio {cold / floor:.2f}")
 

@@ -117,6 +117,8 @@ def main(descriptor: int) -> None:
     definitions, imported = _load(root, tether)
     # What was imported lives for good, so the collector need not walk it again.
     gc.freeze()
+    # Nor need it walk thousands of waiting jobs as often as it would a few.
+    gc.set_threshold(max(gc.get_threshold()[0], 10 * tether.orders["concurrency"]))
     uvloop.run(_serve(settings, tether, root, definitions, imported))
 
 
