@@ -49,7 +49,7 @@ def _is_plain(value: object) -> bool:
 def describe(error: Exception) -> dict[str, Any]:
     fields = {name: value for name in _SLOTS if (value := getattr(error, name, None)) is not None} | vars(error)
     record: dict[str, Any] = {
-        "types": [f"{kind.__module__}:{kind.__qualname__}" for kind in type(error).__mro__],
+        "types": [_name_of(kind) for kind in type(error).__mro__],
         "text": text_of(error),
         "args": list(error.args) if _is_plain(list(error.args)) else [text_of(error)],
         "fields": {name: value for name, value in fields.items() if _is_plain(value)},
@@ -81,18 +81,29 @@ def rebuild(record: dict[str, Any], original: Exception | None = None) -> Except
         message, members = record["group"]
         originals = original.exceptions if isinstance(original, ExceptionGroup) else [None] * len(members)
         return ExceptionGroup(message, list(map(rebuild, members, originals)))
+    for kinds in _choices(record, original):
+        with suppress(TypeError):
+            return _instance(kinds, record)
+    return Exception(record["text"])
+
+
+def _choices(record: dict[str, Any], original: Exception | None) -> Iterator[tuple[type[Exception], ...]]:
+    """Bases for the copy, best first. With the original at hand, the loaded classes seldom need to be searched."""
+    if original is not None:
+        yield (type(original),)
     # Classes that are made at run time, as botocore's are, can share a name. The copy must pass for any of them.
     loaded: dict[str, dict[type[Exception], None]] = {}
     for kind in _kinds():
         if "_replayed" not in vars(kind):
-            loaded.setdefault(f"{kind.__module__}:{kind.__qualname__}", {})[kind] = None
-    choices: list[tuple[type[Exception], ...]] = [(type(original),)] if original is not None else []
+            loaded.setdefault(_name_of(kind), {})[kind] = None
     for namesakes in filter(None, map(loaded.get, record["types"])):
-        choices += [tuple(reversed(namesakes)), (*namesakes,)[-1:]]
-    for kinds in choices:
-        with suppress(TypeError):
-            return _instance(kinds, record)
-    return Exception(record["text"])
+        newest_first = tuple(reversed(namesakes))
+        yield newest_first
+        yield newest_first[:1]
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 def _instance(kinds: tuple[type[Exception], ...], record: dict[str, Any]) -> Exception:

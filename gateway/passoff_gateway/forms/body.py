@@ -18,8 +18,6 @@ from passoff_gateway.forms.text import decode, known_charset, too_large
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.problems import Problem
 
-__all__ = ["Body", "Pairs", "read_body"]
-
 URLENCODED = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 

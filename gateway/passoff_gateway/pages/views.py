@@ -6,8 +6,7 @@ from starlette.responses import Response
 
 from passoff.checkup import ENDS, Checkup
 from passoff.spec import FunctionSpec
-from passoff_gateway.forms.body import Pairs
-from passoff_gateway.forms.names import arrange
+from passoff_gateway.forms.names import Pairs, arrange
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.forms.uploads import Uploaded
 from passoff_gateway.pages.controls import Drawing
