@@ -15,7 +15,7 @@ test: .venv/installed-requirements-test .venv-schemathesis/installed
 # Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
 chaos: .venv/installed-requirements-test
 	@infra/install-missing.sh redis
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.slow.chaos $(ARGS)
 
 # Names and flags go in ARGS: make bench ARGS="posts empty --runs 5"
 bench: .venv/installed-requirements-test .venv-peers/installed
@@ -41,12 +41,12 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --
 pins:
 	$(PIN) pyproject.toml --extra test -o requirements-test.txt
 	$(PIN) pyproject.toml --constraint requirements-test.txt -o requirements.txt
-	$(PIN) tests/operating/schemathesis.in -o tests/operating/schemathesis.txt
+	$(PIN) tests/acceptance/operating/schemathesis.in -o tests/acceptance/operating/schemathesis.txt
 	$(PIN) benchmarks/peers/requirements.in -o benchmarks/peers/requirements.txt
 
 # Apart, since the peers need an older Redis client, and schemathesis an older jsonschema-rs.
 .venv-peers/installed: benchmarks/peers/requirements.txt
-.venv-schemathesis/installed: tests/operating/schemathesis.txt
+.venv-schemathesis/installed: tests/acceptance/operating/schemathesis.txt
 .venv-peers/installed .venv-schemathesis/installed: | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^

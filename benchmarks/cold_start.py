@@ -4,10 +4,10 @@ import statistics
 import time
 from contextlib import redirect_stdout
 
-from tests.containers.compose import Compose
-from tests.containers.engine import base_images, docker, find_compose
-from tests.containers.pictures import png
-from tests.stack import ROOT, wait_for
+from tests.slow.containers.compose import Compose
+from tests.slow.containers.engine import base_images, docker, find_compose
+from tests.slow.containers.pictures import png
+from tests.support.stack import ROOT, wait_for
 
 
 def main():

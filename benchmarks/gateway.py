@@ -5,7 +5,7 @@ import re
 import subprocess
 
 from benchmarks.rig import FUNCTIONS, fresh, plain_gateway
-from tests.stack import TOKEN
+from tests.support.stack import TOKEN
 
 FORM = {"name": "Ada Lovelace", "email": "ada@example.com", "items": ["lamp", "desk"]}
 REPORT = 'done = function(summary, latency) print("p99 " .. latency:percentile(99)) end\n'

@@ -11,7 +11,7 @@ import uvloop
 
 from benchmarks.rig import FUNCTIONS, fresh, peer, plain_gateway, post_all
 from benchmarks.workers import RQ
-from tests.stack import wait_for
+from tests.support.stack import wait_for
 
 WATCHERS = 2000
 _ENDED = re.compile(rb'"ended":([0-9.]+)')

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections import Counter
 
 from benchmarks.rig import FUNCTIONS, fresh, post_all, time_at
-from tests.servers import serving
-from tests.stack import EXAMPLES, HANDLERS, ROOT, wait_for
+from tests.support.servers import serving
+from tests.support.stack import EXAMPLES, HANDLERS, ROOT, wait_for
 
 
 def _three_workers(stack, functions):

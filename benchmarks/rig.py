@@ -11,7 +11,7 @@ import httpx
 import psutil
 
 from passoff.store import Post, Store
-from tests.stack import ROOT, Process, Stack, free_port, wait_for
+from tests.support.stack import ROOT, Process, Stack, free_port, wait_for
 
 FUNCTIONS = Path(__file__).with_name("functions")
 PEERS = Path(__file__).with_name("peers")
@@ -54,7 +54,7 @@ def post_all(stack, function, forms):
     """Straight to the store, as the peers' jobs go straight to their brokers."""
 
     async def post():
-        async with Store(stack.settings, patient=True, listening=False) as store:
+        async with Store(stack.settings, retrying=True, listening=False) as store:
             spec = await store.catalog.get(function)
             return [job["id"] for job in await asyncio.gather(*(store.jobs.post(Post(spec, form)) for form in forms))]
 

@@ -7,7 +7,7 @@ import uvloop
 
 from benchmarks.gateway import POST, wrk
 from benchmarks.rig import FUNCTIONS, fresh, megabytes
-from tests.stack import TOKEN, wait_for
+from tests.support.stack import TOKEN, wait_for
 
 SENDERS, MINUTES = 32, 10
 REQUEST = f"POST /f/brief HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n\r\n".encode()

@@ -9,9 +9,9 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import from_json, to_json, to_jsonable_python
 
-from passoff.checkup import ENDS, Checkup
 from passoff.errors import ClientError
-from passoff.options import JobOptions
+from passoff.model.checkup import ENDS, Checkup
+from passoff.model.options import JobOptions
 
 File = IO[bytes] | tuple[str, IO[bytes] | bytes] | tuple[str, IO[bytes] | bytes, str]
 """An open binary file, or a file name with the content and optionally its type."""

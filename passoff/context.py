@@ -1,4 +1,4 @@
-"""The `ctx` that a handler gets. The logic is in `replay/`, written once for both kinds of handler."""
+"""The `ctx` that a handler gets. The logic is in `runtime/`, written once for both kinds of handler."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 from pydantic import BaseModel
 
 from passoff.errors import ItemError
-from passoff.replay.manner import drive
+from passoff.runtime.sync_bridge import drive
 
 if TYPE_CHECKING:
-    from passoff.replay.attempt import Attempt
-    from passoff.replay.outputs import Content
+    from passoff.runtime.attempt import Attempt
+    from passoff.runtime.outputs import Content
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,16 +25,16 @@ class _Context:
 
     @property
     def job_id(self) -> str:
-        return self._attempt.parcel.id
+        return self._attempt.job.id
 
     @property
     def attempt(self) -> int:
         """How many times the handler has been started for this job, from 1."""
-        return self._attempt.parcel.attempt
+        return self._attempt.job.attempt
 
     @property
     def queued_at(self) -> datetime:
-        return datetime.fromtimestamp(self._attempt.parcel.queued_at, UTC)
+        return datetime.fromtimestamp(self._attempt.job.queued_at, UTC)
 
     @property
     def log(self) -> logging.Logger:

@@ -8,8 +8,8 @@ from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from passoff.cron import next_tick
-from passoff.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
+from passoff.model.cron import next_tick
+from passoff.model.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

@@ -1,7 +1,7 @@
 """The exceptions that users raise or catch, and those that steer a job."""
 
-from passoff.checkup import FieldError
-from passoff.spec import TEN_YEARS
+from passoff.model.checkup import FieldError
+from passoff.model.spec import TEN_YEARS
 
 
 class Fail(Exception):

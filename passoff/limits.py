@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from passoff.errors import Interrupt
-from passoff.replay.failures import printable
-from passoff.replay.manner import Awaiting, Blocking, Manner, drive
 from passoff.running import running_attempt
+from passoff.runtime.failures import printable
+from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
 
 if TYPE_CHECKING:
-    from passoff.replay.base import BaseAttempt
+    from passoff.runtime.base import BaseAttempt
 
 # Per thread or task, since one `limit` object can be shared by many jobs.
 _exits: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("limit_exits", default=())
@@ -46,13 +46,13 @@ class limit:
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
 
-    async def _enter(self, manner: Manner) -> None:
+    async def _enter(self, bridge: SyncBridge) -> None:
         attempt: BaseAttempt | None = running_attempt.get()
         if attempt is None:
             raise RuntimeError("limit() works only in a job. In a thread of your own, use contextvars.copy_context().")
-        turn = attempt.host.limits.turn(attempt.parcel, *self._terms)
+        turn = attempt.host.limits.turn(attempt.job, *self._terms)
         try:
-            admitted = await manner.ask(partial(turn.enter, lambda: attempt.journal.lost))
+            admitted = await bridge.ask(partial(turn.enter, lambda: attempt.journal.lost))
             if isinstance(admitted, Exception):
                 raise admitted
             if not admitted:

@@ -14,13 +14,13 @@ from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from passoff.checkup import ENDS, JobError
 from passoff.definition import definition_of
 from passoff.files.folder import Folder
-from passoff.replay.attempt import Attempt
-from passoff.replay.base import BaseAttempt
-from passoff.replay.fork import ForkAttempt
-from passoff.replay.manner import drive
+from passoff.model.checkup import ENDS, JobError
+from passoff.runtime.attempt import Attempt
+from passoff.runtime.base import BaseAttempt
+from passoff.runtime.fork import ForkAttempt
+from passoff.runtime.sync_bridge import drive
 from passoff.store.memory import MemoryJob
 from passoff.store.post import new_job_id
 from passoff.store.rq_classes import plain_client
@@ -82,8 +82,8 @@ def run(
         while job.status not in ENDS:
             if job.attempts == _MOST_ATTEMPTS:
                 raise AssertionError(f"The job has not ended after {_MOST_ATTEMPTS:,} attempts.")
-            parcel = job.claim(job_id)
-            attempt = (ForkAttempt if parcel.fork else Attempt)(definition, parcel, _Host(job, files))
+            claimed = job.claim(job_id)
+            attempt = (ForkAttempt if claimed.fork else Attempt)(definition, claimed, _Host(job, files))
             # On a thread, as in a worker, so that a test may have its own event loop.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(contextvars.copy_context().run, _perform, attempt).result()
@@ -130,7 +130,7 @@ class _Host:
     def flush_soon(self, journal: object) -> None:
         pass
 
-    def turn(self, parcel: object, name: str, per_second: float | None, at_once: int | None) -> Self:
+    def turn(self, job: object, name: str, per_second: float | None, at_once: int | None) -> Self:
         return self
 
     def enter(self, is_lost: object, reply: Callable[[Any], None]) -> None:

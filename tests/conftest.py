@@ -1,6 +1,8 @@
 import pytest
 
-from tests.stack import Stack
+from passoff_infra.cli.new_app import create_app
+from tests.support.dev import Dev
+from tests.support.stack import Stack
 
 
 @pytest.fixture
@@ -11,7 +13,28 @@ def stack():
 
 @pytest.fixture(scope="module")
 def shared_stack():
-    """A gateway and a worker with the handlers in tests/functions, for tests that harm neither."""
+    """A gateway and a worker with the handlers in tests/support/functions, for tests that harm neither."""
     with Stack() as stack:
         stack.up()
         yield stack
+
+
+@pytest.fixture
+def app_folder(tmp_path):
+    create_app(tmp_path / "app")
+    return tmp_path / "app"
+
+
+@pytest.fixture
+def start_dev(tmp_path):
+    """`start_dev(folder, *flags)` runs `passoff dev` there, and returns once it has printed its URL."""
+    started = []
+
+    def start(folder, *flags, **options):
+        started.append(dev := Dev(folder, flags, tmp_path / f"dev{len(started)}.log", **options))
+        dev.wait_until_ready()
+        return dev
+
+    yield start
+    for dev in started:
+        dev.close()

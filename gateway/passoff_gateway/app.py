@@ -1,14 +1,12 @@
-"""The route table, and what runs for as long as the gateway does."""
+"""The Starlette app, and what runs for as long as the gateway does."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -16,39 +14,13 @@ from passoff.files import Files
 from passoff.store import Store, StoreAway
 from passoff.store.housekeeping import keep_house
 from passoff_gateway import errors
-from passoff_gateway.admin import routes as admin
+from passoff_gateway.auth.origins import SharedReplies
+from passoff_gateway.background.callbacks import Webhooks
+from passoff_gateway.background.file_cleanup import clear_trash
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.openapi.document import openapi
-from passoff_gateway.origins import SharedReplies
-from passoff_gateway.pages import assets
-from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, site
-from passoff_gateway.trash import clear_trash
-from passoff_gateway.webhooks import Webhooks
+from passoff_gateway.urls import ROUTES
 
 log = logging.getLogger("passoff.gateway")
-
-Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
-
-# Routes are tried in order, so the busiest come first.
-ROUTES: list[tuple[str, list[str], Endpoint]] = [
-    ("/checkup/{id}", ["GET"], jobs.checkup),
-    ("/f/{name}", ["GET", "POST"], functions.function),
-    ("/checkup/{id}/events", ["GET"], events.events),
-    ("/jobs/{id}", ["GET"], jobs.progress),
-    ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
-    ("/jobs/{id}/retry", ["POST"], jobs.retry),
-    ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
-    ("/passoff.js", ["GET"], site.script),
-    ("/jobs/{id}/log", ["GET"], operator.log),
-    ("/metrics", ["GET"], metrics.metrics),
-    ("/status", ["GET"], operator.status),
-    ("/", ["GET"], site.index),
-    (assets.PREFIX + "/{name}", ["GET"], site.asset),
-    ("/healthz", ["GET"], probes.health),
-    ("/readyz", ["GET"], probes.readiness),
-    ("/openapi.json", ["GET"], openapi),
-    *admin.ROUTES,
-]
 
 
 def create_app(gateway: Gateway) -> ASGIApp:

@@ -5,10 +5,10 @@ import hmac
 from starlette.requests import Request
 
 from passoff.files import open_files
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 from passoff.store import Store
+from passoff_gateway.auth.passes import Passes
 from passoff_gateway.forms.form import Form
-from passoff_gateway.passes import Passes
 from passoff_gateway.problems import Problem
 from passoff_gateway.waits import Waits
 

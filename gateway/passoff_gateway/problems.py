@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from passoff.checkup import FieldError
+from passoff.model.checkup import FieldError
 from passoff.store import Refused, StoreAway
 
 

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 import uvicorn
 
-from passoff import logs
-from passoff.settings import Settings
+from passoff.model.settings import Settings
+from passoff.process import logs
 from passoff.store import Store
 from passoff_gateway.app import create_app
+from passoff_gateway.auth.token import load_token
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.protocol import JoiningProtocol
-from passoff_gateway.token import load_token
 
 
 class DrainingServer(uvicorn.Server):

@@ -1,4 +1,4 @@
-from passoff_infra.cli import main
+from passoff_infra.cli.commands import main
 
 if __name__ == "__main__":
     main()

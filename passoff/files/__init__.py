@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from passoff.files.folder import Folder
-from passoff.settings import Settings
+from passoff.model.settings import Settings
 
 
 class NewFile(Protocol):

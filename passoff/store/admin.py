@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff.checkup import ENDS, Checkup, Status
+from passoff.model.checkup import ENDS, Checkup, Status
 from passoff.store.checkups import to_checkup
 from passoff.store.connection import Connection, as_bytes
 from passoff.store.job_files import JOB_ID

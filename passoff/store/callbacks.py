@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from passoff.checkup import Checkup
+from passoff.model.checkup import Checkup
 from passoff.store.checkups import to_checkup
 from passoff.store.connection import Connection
 from passoff.store.records import millis

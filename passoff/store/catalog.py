@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from passoff.cron import next_tick
-from passoff.spec import FunctionSpec
+from passoff.model.cron import next_tick
+from passoff.model.spec import FunctionSpec
 from passoff.store.connection import Connection
 from passoff.store.records import millis
 

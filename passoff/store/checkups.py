@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff.checkup import Checkup, Status
+from passoff.model.checkup import Checkup, Status
 from passoff.store.records import iso, read_result
 
 _SCHEDULED = {

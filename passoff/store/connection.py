@@ -61,13 +61,13 @@ def as_bytes(text: str) -> bytes:
 class Connection:
     """Every operation is safe to repeat, so a batch whose reply was lost is sent again.
 
-    A patient connection does that until Redis is back. Any other raises `StoreAway` after one more try.
+    A retrying connection does that until Redis is back. Any other raises `StoreAway` after one more try.
     """
 
-    def __init__(self, url: str, *, patient: bool) -> None:
+    def __init__(self, url: str, *, retrying: bool) -> None:
         self._pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
         self._socket = self._pool.make_connection()  # type: ignore[no-untyped-call]
-        self._patient = patient
+        self._retrying = retrying
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[bytes, Reply]] = deque()
         self._wake = asyncio.Event()
@@ -153,7 +153,7 @@ class Connection:
                 if not self._away:
                     self._away = True
                     log.warning("Redis is away: %s", str(error) or "no answer")
-                if not self._patient:
+                if not self._retrying:
                     raise
                 await asyncio.sleep(0.1)
             else:
@@ -166,7 +166,7 @@ class Connection:
         sent = time.monotonic()
         # Redis drops a batch that it meets after we have given up, so a refused post does not run after all.
         deadline = int((self.now() + _TIMEOUT - 0.5) * 1000) if self._clock_offset is not None else _NEVER
-        give_up = "patient" if self._patient else deadline
+        give_up = "retrying" if self._retrying else deadline
         async with asyncio.timeout(_TIMEOUT):
             try:
                 await self._socket.send_command("EVALSHA", _SHA, 0, give_up, *ops)

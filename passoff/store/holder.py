@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 from passoff.store.connection import as_bytes
 from passoff.store.records import read_form
 from passoff.store.store import Store
 
 
 @dataclass(slots=True)
-class Parcel:
+class ClaimedJob:
     """A claimed job, with all that an attempt needs."""
 
     id: str
@@ -41,7 +41,7 @@ class Parcel:
         return self.fork["parent"] if self.fork else self.id
 
     @classmethod
-    def read(cls, reply: dict[str, Any]) -> "Parcel":
+    def read(cls, reply: dict[str, Any]) -> "ClaimedJob":
         job, steps = reply["job"], reply["steps"]
         return cls(
             id=job["id"],
@@ -64,7 +64,7 @@ class Parcel:
 
 @dataclass(slots=True)
 class Claim:
-    parcels: list[Parcel]
+    jobs: list[ClaimedJob]
     revoked: list[tuple[str, str]]
     """The job and execution of each attempt that was canceled or timed out."""
     lapsed: bool
@@ -118,14 +118,12 @@ class Holder:
         self.registered.set()
         due = reply.get("next_due")
         return Claim(
-            [Parcel.read(parcel) for parcel in reply["parcels"]],
+            [ClaimedJob.read(job) for job in reply["jobs"]],
             [(entry.split()[0], entry.split()[1]) for entry in reply["revoked"]],
             lapsed,
             wait=0 if reply["more"] else None if due is None else due / 1000,
         )
 
-    async def release(self, parcel: Parcel) -> None:
+    async def release(self, job: ClaimedJob) -> None:
         """Says that a revoked attempt's code has stopped, so that the job's next attempt may start."""
-        await self._connection.call(
-            "release", holder=self.name, id=parcel.id, execution=parcel.execution, fn=parcel.function
-        )
+        await self._connection.call("release", holder=self.name, id=job.id, execution=job.execution, fn=job.function)

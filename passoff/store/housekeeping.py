@@ -4,8 +4,8 @@ import asyncio
 import logging
 from typing import NoReturn
 
-from passoff.cron import next_tick
-from passoff.spec import FunctionSpec
+from passoff.model.cron import next_tick
+from passoff.model.spec import FunctionSpec
 from passoff.store.connection import StoreAway
 from passoff.store.post import Post
 from passoff.store.records import cause_of, failure_record, millis

@@ -8,7 +8,7 @@ from contextlib import suppress
 from math import inf
 from typing import Any, Literal
 
-from passoff.checkup import ENDS, Checkup
+from passoff.model.checkup import ENDS, Checkup
 from passoff.store.checkups import to_checkup
 from passoff.store.connection import Connection
 from passoff.store.job_files import JOB_ID

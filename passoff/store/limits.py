@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from passoff.store.connection import Connection, Reply, pack
-from passoff.store.holder import Parcel
+from passoff.store.holder import ClaimedJob
 
 # Starts are spaced 6% wider than the rate asks, so that the jitter of a network does not bunch them over it.
 _MARGIN = 1.06
@@ -24,8 +24,8 @@ class Limits:
         self._listening = False
         self._round_trip = 0.0
 
-    def turn(self, parcel: Parcel, name: str, per_second: float | None, at_once: int | None) -> "Turn":
-        return Turn(self, parcel, name, per_second, at_once)
+    def turn(self, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None) -> "Turn":
+        return Turn(self, job, name, per_second, at_once)
 
     async def wait_for_turn(self, token: str, request: dict[str, object], is_lost: Callable[[], bool]) -> bool:
         if not self._listening:
@@ -67,13 +67,13 @@ class Turn:
     """One `with limit(...)`. Its methods can be called from any thread."""
 
     def __init__(
-        self, limits: Limits, parcel: Parcel, name: str, per_second: float | None, at_once: int | None
+        self, limits: Limits, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None
     ) -> None:
         self._limits = limits
         self._holds_a_share = at_once is not None
         self._token = f"{secrets.token_hex(8)}/{at_once or 0}"
         self._request: dict[str, object] = {
-            **{"id": parcel.id, "origin": parcel.origin, "execution": parcel.execution},
+            **{"id": job.id, "origin": job.origin, "execution": job.execution},
             **{"name": name, "token": self._token, "gap": per_second and 1000 * _MARGIN / per_second},
         }
 

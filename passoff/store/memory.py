@@ -6,9 +6,9 @@ from typing import Any
 import msgpack
 from pydantic_core import from_json
 
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 from passoff.store.connection import Reply, as_bytes
-from passoff.store.holder import Parcel
+from passoff.store.holder import ClaimedJob
 from passoff.store.records import read_form, read_result
 
 
@@ -31,11 +31,11 @@ class MemoryJob:
         self._map: dict[str, Any] | None = None
         self.crash_after: set[str] = set()
 
-    def claim(self, job_id: str) -> Parcel:
+    def claim(self, job_id: str) -> ClaimedJob:
         """While a map is running, this is its one fork."""
         self.attempts += not self._map
         self.status = "started"
-        return Parcel(
+        return ClaimedJob(
             id=job_id,
             function=self._function,
             origin=self._function,

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from passoff.options import NO_OPTIONS, JobOptions
-from passoff.spec import FunctionSpec
+from passoff.model.options import NO_OPTIONS, JobOptions
+from passoff.model.spec import FunctionSpec
 from passoff.store.records import job_record, level_of, millis, origin_of
 
 _IGNORABLE_EXPIRES = 60

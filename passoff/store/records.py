@@ -12,7 +12,7 @@ from redis import Redis
 from rq.job import Job
 from rq.results import Result
 
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 
 DEFAULT_PRIORITY = 5
 IGNORABLE = 10

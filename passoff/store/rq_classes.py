@@ -14,7 +14,7 @@ from rq.job import Job, JobStatus
 from rq.job import _current_job as current_job
 from rq.serializers import JSONSerializer
 
-from passoff.store.holder import Parcel
+from passoff.store.holder import ClaimedJob
 from passoff.store.records import cause_of, failure_record, millis
 from passoff.store.store import Store
 
@@ -79,14 +79,14 @@ class RunningJob(Job):
     """What `rq.get_current_job()` returns in a handler. Its writes go through the attempt, behind the lease."""
 
     def __init__(
-        self, parcel: Parcel, client: Redis, meta: dict[str, Any], save: Callable[[dict[str, Any]], None]
+        self, job: ClaimedJob, client: Redis, meta: dict[str, Any], save: Callable[[dict[str, Any]], None]
     ) -> None:
-        super().__init__(parcel.id, connection=client)
+        super().__init__(job.id, connection=client)
         self.serializer = JSONSerializer
-        self.origin, self.description, self.worker_name = parcel.origin, parcel.function, parcel.worker
-        self._func_name, self._instance, self._args, self._kwargs = parcel.function, None, [parcel.form], {}
+        self.origin, self.description, self.worker_name = job.origin, job.function, job.worker
+        self._func_name, self._instance, self._args, self._kwargs = job.function, None, [job.form], {}
         self._status = JobStatus.STARTED
-        self.created_at = self.enqueued_at = datetime.fromtimestamp(parcel.queued_at, UTC)
+        self.created_at = self.enqueued_at = datetime.fromtimestamp(job.queued_at, UTC)
         self.started_at = datetime.now(UTC)
         self.meta = meta
         self._save = save

@@ -11,24 +11,24 @@ from passoff.store.job_files import JobFiles
 from passoff.store.jobs import Jobs
 
 if TYPE_CHECKING:
-    from passoff.settings import Settings
+    from passoff.model.settings import Settings
 
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 
 class Store:
-    """Opens whether or not Redis is there. A `patient` store waits for Redis; any other raises `StoreAway`.
+    """Opens whether or not Redis is there. A `retrying` store waits for Redis; any other raises `StoreAway`.
 
     One that is not `listening` costs nothing when jobs change, but its `follow` and catalog lag.
     """
 
-    def __init__(self, settings: "Settings", *, patient: bool = False, listening: bool = True) -> None:
+    def __init__(self, settings: "Settings", *, retrying: bool = False, listening: bool = True) -> None:
         self.settings = settings
-        self._patient = patient
+        self._retrying = retrying
         self._listening = listening
 
     async def __aenter__(self) -> Self:
-        self.connection = Connection(self.settings.redis_url, patient=self._patient)
+        self.connection = Connection(self.settings.redis_url, retrying=self._retrying)
         self.catalog = Catalog(self.connection)
         self.jobs = Jobs(self.connection, self.settings.backlog, self.settings.rate_limit)
         self.files = JobFiles(self.connection)

@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 from pydantic_core import to_json
 
-from passoff.checkup import JobError
-from passoff.spec import FunctionSpec
+from passoff.model.checkup import JobError
+from passoff.model.spec import FunctionSpec
 from passoff.store.connection import Reply, pack
-from passoff.store.holder import Parcel
+from passoff.store.holder import ClaimedJob
 from passoff.store.post import Post
 from passoff.store.records import cause_of, failure_record, job_record, millis, success_record
 
@@ -26,17 +26,17 @@ class Link(Protocol):
 class Writer:
     """The methods describe operations, and `send` sends one. Its reply is false once the job is not ours."""
 
-    def __init__(self, link: Link, parcel: Parcel) -> None:
+    def __init__(self, link: Link, job: ClaimedJob) -> None:
         self._link = link
-        self._parcel = parcel
+        self._parcel = job
         self._started = datetime.now(UTC)
         self._writes = 0
 
     def send(self, op: Op, reply: Reply) -> None:
         """One thread at a time."""
         self._writes += 1
-        parcel = self._parcel
-        guard = {"id": parcel.id, "origin": parcel.origin, "execution": parcel.execution, "number": self._writes}
+        job = self._parcel
+        guard = {"id": job.id, "origin": job.origin, "execution": job.execution, "number": self._writes}
         self._link.send(pack(op | guard), reply)
 
     def record(self) -> Op:

@@ -1,1 +1,1 @@
-"""The worker: a parent that keeps the leases (`parent`), and a child that runs the jobs (`child`, `engine`)."""
+"""The worker: a `supervisor` that renews the leases, and a `job_process` that claims and runs the jobs."""

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from passoff.worker.ipc import exit_now
 from passoff.worker.loader import BrokenHandler, load_folder
-from passoff.worker.tether import leave_now
 
 if __name__ == "__main__":
     try:
         specs = [definition.spec for definition in load_folder(Path(sys.argv[1]))]
     except BrokenHandler as broken:
         print(broken, file=sys.stderr)
-        leave_now(1)
+        exit_now(1)
     print(f"\nCATALOG {to_json(specs).decode()}")
-    leave_now(0)
+    exit_now(0)

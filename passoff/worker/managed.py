@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from passoff.settings import load_settings
-from passoff.worker.parent import run_worker
+from passoff.model.settings import load_settings
+from passoff.worker.supervisor import run_worker
 
 if __name__ == "__main__":
     sys.exit(run_worker(load_settings(), Path(sys.argv[1]), concurrency=int(sys.argv[2]), role="managed"))

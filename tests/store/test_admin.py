@@ -1,6 +1,6 @@
 import asyncio
 
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 from passoff.store import Post, Store, admin
 
 

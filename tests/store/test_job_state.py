@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import pytest
 
-from passoff.checkup import ENDS
-from passoff.spec import FunctionSpec
+from passoff.model.checkup import ENDS
+from passoff.model.spec import FunctionSpec
 from passoff.store import Post, Refused, Store
 from passoff.store.holder import Holder
 from passoff.store.housekeeping import sweep
 from passoff.store.rq_classes import LeasingWorker
 from passoff.store.writer import Writer
-from tests.stack import Stack
+from tests.support.stack import Stack
 
 SPEC = FunctionSpec(name="f", queue="f", form_schema={})
 STATUSES = ["queued", "scheduled", "started", "finished", "failed", "canceled"]
@@ -35,18 +35,18 @@ class World:
     async def claim(self):
         holder = self.random.choice(self.holders)
         await self.worker.renew(holder.name)
-        for parcel in (await holder.claim(self.random.randint(1, 3), 8)).parcels:
-            assert parcel.id not in self.owner
-            assert parcel.id not in self.ends
-            assert parcel.steps.keys() == self.steps.setdefault(parcel.id, set())
-            self.owner[parcel.id] = attempt = (holder, parcel, Writer(self.store.connection, parcel))
+        for job in (await holder.claim(self.random.randint(1, 3), 8)).jobs:
+            assert job.id not in self.owner
+            assert job.id not in self.ends
+            assert job.steps.keys() == self.steps.setdefault(job.id, set())
+            self.owner[job.id] = attempt = (holder, job, Writer(self.store.connection, job))
             self.attempts.append(attempt)
 
     async def write(self):
         """By a recent attempt, whether or not it still holds its job."""
         if not self.attempts:
             return
-        _, parcel, writer = attempt = self.random.choice(self.attempts[-6:])
+        _, job, writer = attempt = self.random.choice(self.attempts[-6:])
         step = f"step:{self.random.random()}"
         op = self.random.choice(
             [
@@ -59,13 +59,13 @@ class World:
         )
         reply = asyncio.get_running_loop().create_future()
         writer.send(op | {"steps": {step: b"{}"}}, reply.set_result)
-        assert await reply is (self.owner.get(parcel.id) is attempt)
+        assert await reply is (self.owner.get(job.id) is attempt)
         if reply.result():
-            self.steps[parcel.id].add(step)
+            self.steps[job.id].add(step)
             if op["op"] != "record":
-                del self.owner[parcel.id]
+                del self.owner[job.id]
             if end := {"finish": "finished", "fail": "failed"}.get(op["op"]):
-                self.ends[parcel.id] = end
+                self.ends[job.id] = end
 
     async def cancel(self):
         job = self.random.choice(self.jobs)
@@ -109,7 +109,7 @@ class World:
 @pytest.mark.parametrize("seed", range(5))
 def test_a_job_is_always_in_one_place_and_an_end_changes_only_by_retry(seed):
     async def play(stack):
-        async with Store(stack.settings, patient=True) as store:
+        async with Store(stack.settings, retrying=True) as store:
             world = World(store, stack.redis.client, seed)
             moves = {world.post: 1, world.claim: 4, world.write: 8, world.cancel: 1, world.retry: 3, world.lapse: 1}
             await store.catalog.publish([SPEC])

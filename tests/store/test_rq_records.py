@@ -4,8 +4,8 @@ import pytest
 from rq import Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 
-from tests.stack import RedisServer, wait_for
-from tests.worker.test_rq_tools import stock_rq
+from tests.acceptance.worker.test_rq_tools import stock_rq
+from tests.support.stack import RedisServer, wait_for
 
 
 def records(server, job):

@@ -6,11 +6,11 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.checkup import Checkup
-from passoff.spec import QueueName
+from passoff.model.checkup import Checkup
+from passoff.model.spec import QueueName
 from passoff.store import Refused, admin
+from passoff_gateway.admin.formatting import jobs_url
 from passoff_gateway.admin.render import see
-from passoff_gateway.admin.words import jobs_url
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
 from passoff_gateway.routes.jobs import known

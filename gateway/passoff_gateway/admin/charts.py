@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import floor, log10
 
 from passoff.store.statistics import Minute
-from passoff_gateway.admin.words import clock, counted, duration, number
+from passoff_gateway.admin.formatting import clock, counted, duration, number
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff_gateway.admin.words import counted
+from passoff_gateway.admin.formatting import counted
 from passoff_gateway.forms.shape import Shape
 
 MASK = "••••••"

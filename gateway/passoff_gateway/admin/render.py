@@ -4,7 +4,7 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from passoff_gateway.admin import words
+from passoff_gateway.admin import formatting
 from passoff_gateway.pages.assets import make_asset
 from passoff_gateway.pages.render import Templates
 from passoff_gateway.replies import PRIVATE
@@ -24,13 +24,13 @@ def _asset_url(name: str) -> str:
 page = Templates(
     "passoff_gateway.admin",
     admin_asset=_asset_url,
-    clock=words.clock,
-    counted=words.counted,
-    duration=words.duration,
-    indented=words.indented,
-    jobs_url=words.jobs_url,
-    moment=words.moment,
-    number=words.number,
+    clock=formatting.clock,
+    counted=formatting.counted,
+    duration=formatting.duration,
+    indented=formatting.indented,
+    jobs_url=formatting.jobs_url,
+    moment=formatting.moment,
+    number=formatting.number,
 ).page
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from passoff.checkup import ENDS
+from passoff.model.checkup import ENDS
 from passoff.store.admin import Detail, Step
 from passoff.store.overview import LogLine
 

@@ -7,16 +7,16 @@ from typing import cast
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.checkup import ENDS, Status
+from passoff.model.checkup import ENDS, Status
 from passoff.store import admin
 from passoff.store.overview import History, history
 from passoff.store.overview import overview as read_overview
 from passoff.store.statistics import statistics
 from passoff_gateway.admin import charts
+from passoff_gateway.admin.formatting import STATUSES
 from passoff_gateway.admin.masking import masked
 from passoff_gateway.admin.render import ASSETS, page
 from passoff_gateway.admin.timeline import timeline
-from passoff_gateway.admin.words import STATUSES
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem

@@ -9,8 +9,8 @@ from multipart import (  # type: ignore[import-untyped]
 )
 from starlette.requests import Request
 
-from passoff.spec import MAX_BODY
-from passoff_gateway.forms.limits import MAX_FIELDS
+from passoff.model.spec import MAX_BODY
+from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.forms.names import Pairs
 from passoff_gateway.forms.parts import Parts
 from passoff_gateway.forms.shape import Shape

@@ -13,7 +13,7 @@ from passoff_gateway.forms.uploads import received
 log = logging.getLogger("passoff.gateway")
 
 Path = tuple[str | int, ...]
-Fault = tuple[Path, str]
+Violation = tuple[Path, str]
 
 REQUIRED = "This field is required."
 UNEXPECTED = "This form has no such field."
@@ -57,7 +57,7 @@ class Checker:
     def accepts(self, value: Any) -> bool:
         return self._validator.is_valid(value)
 
-    def faults(self, value: Any, path: Path) -> Iterator[Fault]:
+    def violations(self, value: Any, path: Path) -> Iterator[Violation]:
         for error in self._validator.iter_errors(value):
             where = (*path, *error.instance_path)
             match error.kind:

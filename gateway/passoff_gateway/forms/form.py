@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from passoff.checkup import FieldError, pointer
+from passoff.model.checkup import FieldError, pointer
 from passoff_gateway.forms.body import Body
-from passoff_gateway.forms.check import Fault
-from passoff_gateway.forms.faults import find_faults
-from passoff_gateway.forms.limits import MAX_ERRORS
+from passoff_gateway.forms.bounds import MAX_ERRORS
+from passoff_gateway.forms.check import Violation
 from passoff_gateway.forms.names import Sent, arrange
 from passoff_gateway.forms.reader import Reader
 from passoff_gateway.forms.shape import Schema, Shapes
 from passoff_gateway.forms.text import parse_json
+from passoff_gateway.forms.violations import find_violations
 from passoff_gateway.problems import Problem
 
 KEY_FIELD = "_key"
@@ -39,7 +39,7 @@ class Form:
             sent = arrange(body.content, self.shape.fields)
             key = "".join(sent.children.pop(KEY_FIELD, Sent()).values[-1:]).strip()
             value = reader.group(self.shape, sent, ())
-        if errors := _first_of_each_field(chain(reader.faults, find_faults(self.shape, value, ()))):
+        if errors := _first_of_each_field(chain(reader.violations, find_violations(self.shape, value, ()))):
             raise Problem(422, "Some fields need another look.", errors=errors)
         return value, str(key) if key else None
 
@@ -55,9 +55,9 @@ def _json_object(text: str) -> dict[str, Any]:
     return value
 
 
-def _first_of_each_field(faults: Iterable[Fault]) -> list[FieldError]:
+def _first_of_each_field(violations: Iterable[Violation]) -> list[FieldError]:
     sentences: dict[str, str] = {}
-    for path, sentence in faults:
+    for path, sentence in violations:
         sentences.setdefault(pointer(path), sentence)
         if len(sentences) == MAX_ERRORS:
             break

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from passoff_gateway.forms.limits import MAX_DEPTH, MAX_INDEX
+from passoff_gateway.forms.bounds import MAX_DEPTH, MAX_INDEX
 from passoff_gateway.problems import Problem
 
 _NESTED = re.compile(r"[^.\[\]]++(?:\[[^\[\]]*+\]|\.[^.\[\]]++)++")

@@ -9,7 +9,7 @@ from multipart import (  # type: ignore[import-untyped]
     PushMultipartParser,
 )
 
-from passoff_gateway.forms.limits import MAX_FIELDS
+from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.forms.names import Pairs, split_name
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.forms.text import decode, known_charset, too_large

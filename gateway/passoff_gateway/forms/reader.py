@@ -3,13 +3,13 @@
 from itertools import chain, islice
 from typing import Any
 
-from passoff_gateway.forms.check import REQUIRED, Fault, Path
-from passoff_gateway.forms.faults import find_faults
-from passoff_gateway.forms.limits import MAX_ERRORS
+from passoff_gateway.forms.bounds import MAX_ERRORS
+from passoff_gateway.forms.check import REQUIRED, Path, Violation
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import Unreadable, read_scalar
 from passoff_gateway.forms.shape import Shape, as_text
 from passoff_gateway.forms.text import parse_json
+from passoff_gateway.forms.violations import find_violations
 
 ABSENT: Any = object()
 
@@ -19,8 +19,8 @@ class Reader:
 
     def __init__(self, *, absent_is_default: bool = False) -> None:
         self._absent_is_default = absent_is_default
-        self.faults: list[Fault] = []
-        self._trials: dict[tuple[Shape, Path], tuple[Any, list[Fault]]] = {}
+        self.violations: list[Violation] = []
+        self._trials: dict[tuple[Shape, Path], tuple[Any, list[Violation]]] = {}
 
     def read(self, shape: Shape, sent: Sent, path: Path) -> Any:
         if self._absent_is_default and not shape.required and not sent.values and not sent.children:
@@ -28,7 +28,7 @@ class Reader:
         try:
             value = self._read(shape, sent, path)
         except Unreadable as error:
-            self.faults.append((path, str(error)))
+            self.violations.append((path, str(error)))
             return None
         # An absent field takes the model's default. One that has no default but may be None, is None.
         return None if value is ABSENT and shape.required and shape.nullable else value
@@ -86,7 +86,7 @@ class Reader:
         items = []
         for n, entry in enumerate(chain((Sent([line]) for line in lines), sent.rows())):
             items.append(self._needed(self.read(shape.item, entry, (*path, n)), (*path, n)))
-            if len(self.faults) >= MAX_ERRORS:
+            if len(self.violations) >= MAX_ERRORS:
                 break
         if not items and _none_by_default(shape):
             return ABSENT
@@ -94,23 +94,25 @@ class Reader:
 
     def _union(self, shape: Shape, sent: Sent, path: Path) -> Any:
         """The first member that fits. Plain text fits anything, so it is tried last."""
-        misses: list[list[Fault]] = []
+        misses: list[list[Violation]] = []
         for member in sorted(shape.members, key=lambda member: member.kind == "string"):
-            value, faults = self._try(member, sent, path)
-            if not faults:
+            value, violations = self._try(member, sent, path)
+            if not violations:
                 return value
-            misses.append(faults)
+            misses.append(violations)
         tag = (*path, shape.schema.get("discriminator", {}).get("propertyName"))
-        self.faults += min(misses, key=lambda faults: (any(where == tag for where, _ in faults), len(faults)))
+        self.violations += min(
+            misses, key=lambda violations: (any(where == tag for where, _ in violations), len(violations))
+        )
         return None
 
-    def _try(self, member: Shape, sent: Sent, path: Path) -> tuple[Any, list[Fault]]:
+    def _try(self, member: Shape, sent: Sent, path: Path) -> tuple[Any, list[Violation]]:
         # Remembered, or a union that holds itself would take twice as long for each level of nesting.
         if (member, path) not in self._trials:
-            kept, self.faults = self.faults, []
+            kept, self.violations = self.violations, []
             value = self._needed(self.read(member, sent, path), path)
-            faults = self.faults or list(islice(find_faults(member, value, path), MAX_ERRORS))
-            self._trials[member, path], self.faults = (value, faults), kept
+            violations = self.violations or list(islice(find_violations(member, value, path), MAX_ERRORS))
+            self._trials[member, path], self.violations = (value, violations), kept
         return self._trials[member, path]
 
     def _untyped(self, shape: Shape, sent: Sent, path: Path) -> Any:
@@ -118,7 +120,7 @@ class Reader:
         if not sent.children:
             return sent.values if sent.listed or len(sent.values) > 1 else sent.values[0]
         if sent.values:
-            self.faults.append((path, "This was sent both as a value and as a group of fields."))
+            self.violations.append((path, "This was sent both as a value and as a group of fields."))
         values = {name: self._untyped(shape, child, (*path, name)) for name, child in sent.children.items()}
         indexes = [str(n) for n in range(len(values))]
         return [values[index] for index in indexes] if values.keys() == set(indexes) else values
@@ -126,7 +128,7 @@ class Reader:
     def _needed(self, value: Any, path: Path) -> Any:
         if value is not ABSENT:
             return value
-        self.faults.append((path, REQUIRED))
+        self.violations.append((path, REQUIRED))
         return None
 
 

@@ -27,7 +27,7 @@ def read_scalar(shape: Shape, text: str) -> Any:
         case "number":
             return _number(text)
         case "decimal":
-            for _, sentence in shape.members[0].checker.faults(_number(text), ()):
+            for _, sentence in shape.members[0].checker.violations(_number(text), ()):
                 raise Unreadable(sentence)
             return text  # As text, it keeps every digit.
         case "boolean":

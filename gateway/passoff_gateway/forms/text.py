@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from passoff_gateway.forms.limits import MAX_DEPTH
+from passoff_gateway.forms.bounds import MAX_DEPTH
 from passoff_gateway.problems import Problem
 
 # Python also has codecs that are no charset, and UTF-7, which can decode to text that has no UTF-8 form.

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from passoff.options import JobOptions
-from passoff.spec import FunctionSpec
+from passoff.model.options import JobOptions
+from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.openapi.parts import COMPONENTS, TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
 

@@ -5,7 +5,7 @@ from typing import Any, NotRequired
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from passoff.checkup import Checkup, FieldError
+from passoff.model.checkup import Checkup, FieldError
 from passoff.store.overview import History, Overview
 
 Json = dict[str, Any]

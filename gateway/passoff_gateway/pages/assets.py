@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from passoff_gateway.pages.joining import joined
+from passoff_gateway.pages.bundling import joined
 
 # An unusual prefix, so that a proxy can mount the gateway's paths beside those of an existing site.
 PREFIX = "/_passoff"

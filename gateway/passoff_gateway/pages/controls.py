@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from passoff.checkup import FieldError, pointer
+from passoff.model.checkup import FieldError, pointer
+from passoff_gateway.forms.bounds import MAX_INDEX
 from passoff_gateway.forms.check import Path
-from passoff_gateway.forms.limits import MAX_INDEX
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS
 from passoff_gateway.forms.shape import Shape, as_text
 from passoff_gateway.forms.uploads import Uploaded
+from passoff_gateway.pages.formatting import field_label, label, place
 from passoff_gateway.pages.inputs import Attributes, input_attributes, is_long_text, text_checks
-from passoff_gateway.pages.words import field_label, label, place
 
 _ROWS_OFFERED = 3
 

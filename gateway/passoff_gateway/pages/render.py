@@ -6,7 +6,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from passoff_gateway.forms.shape import as_text
-from passoff_gateway.pages import words
+from passoff_gateway.pages import formatting
 from passoff_gateway.pages.assets import asset_url
 from passoff_gateway.pages.downloads import download_name, downloads_in
 from passoff_gateway.replies import PRIVATE
@@ -29,9 +29,9 @@ _FILTERS: dict[str, Callable[..., object]] = {
     "as_text": as_text,
     "download_name": download_name,
     "downloads_in": downloads_in,
-    "label": words.label,
-    "paragraphs": words.paragraphs,
-    "time_left": words.time_left,
+    "label": formatting.label,
+    "paragraphs": formatting.paragraphs,
+    "time_left": formatting.time_left,
 }
 
 

@@ -4,14 +4,14 @@ import secrets
 
 from starlette.responses import Response
 
-from passoff.checkup import ENDS, Checkup
-from passoff.spec import FunctionSpec
+from passoff.model.checkup import ENDS, Checkup
+from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.names import Pairs, arrange
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.forms.uploads import Uploaded
 from passoff_gateway.pages.controls import Drawing
+from passoff_gateway.pages.formatting import place
 from passoff_gateway.pages.render import MAY_REDIRECT, page
-from passoff_gateway.pages.words import place
 from passoff_gateway.problems import Problem
 
 

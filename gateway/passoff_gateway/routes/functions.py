@@ -9,13 +9,13 @@ from ipaddress import IPv6Address, IPv6Network
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.checkup import ENDS, Checkup
+from passoff.model.checkup import ENDS, Checkup
 from passoff.store import Post, Refused, StoreAway
+from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.forms.body import read_body
+from passoff_gateway.forms.job_options import read_options
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.job_options import read_options
-from passoff_gateway.origins import refuse_other_sites
 from passoff_gateway.pages.views import form_page, refused_form_page
 from passoff_gateway.problems import Problem, from_store
 from passoff_gateway.replies import json_reply, to_progress_page, wants_page

@@ -6,10 +6,10 @@ from typing import TypeVar
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from passoff.checkup import Checkup
+from passoff.model.checkup import Checkup
 from passoff.store import Refused
+from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.origins import refuse_other_sites
 from passoff_gateway.pages.views import progress_page
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants_page

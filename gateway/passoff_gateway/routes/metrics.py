@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.checkup import ENDS
+from passoff.model.checkup import ENDS
 from passoff.store.overview import Overview, overview
 from passoff.store.statistics import WAIT_BUCKETS, statistics
 from passoff_gateway.gateway import Gateway

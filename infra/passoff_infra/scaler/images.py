@@ -13,8 +13,8 @@ from docker.errors import APIError, NotFound
 from pydantic import TypeAdapter
 
 from docker import APIClient
-from passoff.folders import own_environment
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
+from passoff.worker.folders import own_environment
 from passoff_infra.errors import CommandError
 from passoff_infra.scaler.containers import Containers, plain_lines
 from passoff_infra.scaler.place import Place

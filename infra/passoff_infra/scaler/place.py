@@ -9,7 +9,7 @@ from zlib import crc32
 from docker.errors import NotFound
 
 from docker import APIClient
-from passoff.settings import Settings
+from passoff.model.settings import Settings
 from passoff_infra.errors import CommandError
 
 APP, FOLDER, VERSION = "passoff.app", "passoff.folder", "passoff.version"

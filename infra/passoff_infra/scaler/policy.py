@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from math import ceil
 
-from passoff.spec import FunctionSpec
+from passoff.model.spec import FunctionSpec
 from passoff.store.scaling import Demand
 
 DEFAULT_MEMORY, DEFAULT_CPUS = 1024**3, 1.0

@@ -13,12 +13,12 @@ from docker.errors import DockerException
 
 import docker
 from docker import APIClient
-from passoff import logs
-from passoff.folders import function_folders, has_own_image
-from passoff.settings import Settings
+from passoff.model.settings import Settings
+from passoff.process import logs
 from passoff.store import Store, StoreAway, scaling
 from passoff.store.scaling import Demand
-from passoff.worker.tether import leave_now
+from passoff.worker.folders import function_folders, has_own_image
+from passoff.worker.ipc import exit_now
 from passoff_infra.errors import CommandError
 from passoff_infra.scaler.containers import DESCRIBING, Container, Containers
 from passoff_infra.scaler.fleet import Fleet
@@ -104,7 +104,7 @@ class Scaler:
         if not self._root.stat().st_nlink:
             # A mount follows the folder that was deleted, in which every function would seem to have been removed.
             log.error("The functions folder has been replaced. Starting again, to mount the new one.")
-            leave_now(1)
+            exit_now(1)
         folders = function_folders(self._root)
         self._follow([folder for folder in folders if has_own_image(folder)])
         self._dismiss([each for each in found if each.folder not in self._fleets])
@@ -175,4 +175,4 @@ def run_scaler(settings: Settings, root: Path, app: str | None, ready_file: Path
 
     asyncio.run(main())
     # A build may be running. The engine abandons it when the connection closes.
-    leave_now(0)
+    exit_now(0)

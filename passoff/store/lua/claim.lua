@@ -139,7 +139,7 @@ function ops.claim(op)
   for i, job in ipairs(jobs) do jobs[i] = parcel(job) end
   local next_due = call('ZRANGE', key.due, 0, 0, 'WITHSCORES')[2]
   return {
-    parcels = jobs, more = more, since = holder.since, next_due = next_due and next_due - now,
+    jobs = jobs, more = more, since = holder.since, next_due = next_due and next_due - now,
     revoked = call('ZRANGE', key.revoked .. op.holder, 0, -1),
   }
 end

@@ -1,6 +1,6 @@
 -- ARGV[1] is the time after which the sender has given up, or `patient`. Each further argument is an operation.
-local is_patient = ARGV[1] == 'patient'
-if not is_patient and now > tonumber(ARGV[1]) then return cmsgpack.pack({now = now, late = true}) end
+local is_retrying = ARGV[1] == 'retrying'
+if not is_retrying and now > tonumber(ARGV[1]) then return cmsgpack.pack({now = now, late = true}) end
 
 local stored = tonumber(call('GET', key.format)) or FORMAT
 if stored > FORMAT then
@@ -15,7 +15,7 @@ for i = 2, #ARGV do
     local text = type(reply) == 'table' and reply.err or tostring(reply)
     local is_unwritable = string.match(text, '^OOM') or string.match(text, '^READONLY') or string.match(text, '^MISCONF')
     -- A patient sender repeats the whole batch, which keeps its order. For any other, the reads go on working.
-    if is_unwritable and is_patient then return redis.error_reply(text) end
+    if is_unwritable and is_retrying then return redis.error_reply(text) end
     errors[#errors + 1], reply = {i - 2, op.op .. ': ' .. text, is_unwritable ~= nil}, false
   end
   replies[i - 1] = reply or false

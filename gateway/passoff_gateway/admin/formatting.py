@@ -1,0 +1,50 @@
+"""Numbers, times and addresses, as the dashboard writes them. Times are in UTC, like the logs'."""
+
+from typing import get_args
+from urllib.parse import urlencode
+
+from pydantic_core import to_json
+
+from passoff.model.checkup import Status
+from passoff.store.records import iso
+
+STATUSES: tuple[str, ...] = get_args(Status)
+
+_LONGEST_TEXT = 50_000
+
+
+def number(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds:.1f}".removesuffix(".0") + " s"
+
+
+def clock(seconds: float) -> str:
+    return iso(seconds)[11:23]
+
+
+def moment(at: str | float) -> str:
+    return (at if isinstance(at, str) else iso(at))[:19].replace("T", " ")
+
+
+def indented(value: object) -> str:
+    text = to_json(value, indent=2).decode()
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return f"{text[:_LONGEST_TEXT]}\n… and {counted(len(text) - _LONGEST_TEXT, 'more character')}"
+
+
+def jobs_url(function: str | None, status: str | None = None, **more: str) -> str:
+    query = {name: value for name, value in {"function": function, "status": status, **more}.items() if value}
+    return f"/admin/jobs?{urlencode(query)}".removesuffix("?")

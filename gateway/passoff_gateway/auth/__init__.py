@@ -1,0 +1,1 @@
+"""Who may do what: the token, signed passes and cross-site rules."""

@@ -1,0 +1,35 @@
+"""The route table."""
+
+from collections.abc import Awaitable, Callable
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from passoff_gateway.admin import routes as admin
+from passoff_gateway.gateway import Gateway
+from passoff_gateway.openapi.document import openapi
+from passoff_gateway.pages import assets
+from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, site
+
+Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
+
+# Routes are tried in order, so the busiest come first.
+ROUTES: list[tuple[str, list[str], Endpoint]] = [
+    ("/checkup/{id}", ["GET"], jobs.checkup),
+    ("/f/{name}", ["GET", "POST"], functions.function),
+    ("/checkup/{id}/events", ["GET"], events.events),
+    ("/jobs/{id}", ["GET"], jobs.progress),
+    ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
+    ("/jobs/{id}/retry", ["POST"], jobs.retry),
+    ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
+    ("/passoff.js", ["GET"], site.script),
+    ("/jobs/{id}/log", ["GET"], operator.log),
+    ("/metrics", ["GET"], metrics.metrics),
+    ("/status", ["GET"], operator.status),
+    ("/", ["GET"], site.index),
+    (assets.PREFIX + "/{name}", ["GET"], site.asset),
+    ("/healthz", ["GET"], probes.health),
+    ("/readyz", ["GET"], probes.readiness),
+    ("/openapi.json", ["GET"], openapi),
+    *admin.ROUTES,
+]

@@ -1,0 +1,1 @@
+"""`passoff dev`: Redis, a gateway and a worker as processes on this machine."""

@@ -1,0 +1,100 @@
+"""Starts Redis, a gateway and a worker, and stops them in the opposite order."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Self
+
+from passoff.model.settings import Settings
+from passoff_infra.devserver import data_folder
+from passoff_infra.devserver.process import Process
+from passoff_infra.devserver.redis_server import find_server, start_redis
+from passoff_infra.errors import CommandError
+
+_HOST = "127.0.0.1"
+_GATEWAY_ONLY = ("PASSOFF_TOKEN", "PASSOFF_WEBHOOK_SECRET")
+# -P keeps the current folder off the import path, where an app's own `token.py` or `redis.py` would shadow ours.
+_PASSOFF = [sys.executable, "-P", "-m", "passoff_infra"]
+
+
+class LocalStack:
+    """A context manager, entered once a post to `url` would succeed. Port 0 takes any free port.
+
+    Enter it on the main thread: Linux ends the children when the thread that started them ends.
+    """
+
+    url: str
+
+    def __init__(self, settings: Settings, functions: Path, port: int = 0) -> None:
+        self._data = settings.data.resolve()
+        self._patience = settings.grace + 5
+        self._functions = functions.resolve()
+        self._port = port
+        self._cron = settings.cron
+
+    def __enter__(self) -> Self:
+        server = find_server()
+        with ExitStack() as cleanup:
+            lock = cleanup.enter_context(data_folder.locked(self._data))
+            port = _free_port(self._port)
+            ready_file = self._data / "worker.ready"
+            ready_file.unlink(missing_ok=True)
+
+            self._redis, redis_url = start_redis(server, self._data / "redis", lock, cleanup)
+            env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
+            env["PASSOFF_CRON"] = str(self._cron)
+            self._worker = Process(
+                "The worker",
+                [*_PASSOFF, "worker", str(self._functions), "--role", "sole", "--ready-file", str(ready_file)],
+                env={name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
+                patience=self._patience,
+            )
+            cleanup.callback(self._worker.stop)
+            gateway = Process(
+                "The gateway",
+                [*_PASSOFF, "gateway", "--host", _HOST, "--port", str(port)],
+                env=env,
+                patience=self._patience,
+            )
+            cleanup.callback(gateway.stop)
+            self._processes = [self._redis, self._worker, gateway]
+
+            gateway.wait_until(lambda: _is_ready(port))
+            self._worker.wait_until(ready_file.exists)
+            self.url = f"http://{_HOST}:{port}"
+            data_folder.record_address(self._data, self.url, redis_url)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def reload(self) -> None:
+        self._worker.send(signal.SIGHUP)
+
+    def check(self) -> None:
+        """Raise if one of the processes has ended."""
+        for process in self._processes:
+            process.check()
+
+
+def _free_port(wanted: int) -> int:
+    try:
+        with socket.create_server((_HOST, wanted)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise CommandError(f"Cannot listen on port {wanted}: {reason}. Choose another with --port.") from None
+
+
+def _is_ready(port: int) -> bool:
+    with closing(HTTPConnection(_HOST, port, timeout=2)) as connection:
+        try:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == 200
+        except (OSError, HTTPException):
+            return False

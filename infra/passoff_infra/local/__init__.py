@@ -1,1 +1,0 @@
-"""Redis, a gateway and a worker as processes on this machine."""

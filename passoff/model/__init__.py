@@ -1,0 +1,1 @@
+"""Plain types that every layer shares. Nothing here talks to Redis or runs a handler."""

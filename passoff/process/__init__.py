@@ -1,0 +1,1 @@
+"""What each of Passoff's own processes needs, whatever its role."""

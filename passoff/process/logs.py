@@ -1,0 +1,44 @@
+"""Logging for Passoff's own processes."""
+
+import json
+import logging
+from contextvars import ContextVar
+
+from passoff.model.settings import Settings
+from passoff.store.records import iso
+
+job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
+"""The job that the running code belongs to."""
+
+
+def _job_of(record: logging.LogRecord) -> str | None:
+    """Code that runs outside a job names one with `extra={"job_id": …}`."""
+    return getattr(record, "job_id", None) or job_id.get()
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        job = _job_of(record)
+        # Further lines are indented, so that a posted value cannot pass for a line of its own.
+        text = "\n  ".join(super().format(record).splitlines()).replace("\x1b", "\\x1b")
+        return f"{iso(record.created)} {record.levelname:<7} {f'[{job}] ' if job else ''}{text}"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"time": iso(record.created), "level": record.levelname, "logger": record.name}
+        line["message"] = record.getMessage()
+        if job := _job_of(record):
+            line["job_id"] = job
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def configure(settings: Settings) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    # Libraries stay at warnings: at INFO, HTTP clients log whole URLs.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("passoff").setLevel(logging.INFO)
+    logging.captureWarnings(True)

@@ -1,0 +1,116 @@
+"""Lets one coroutine-based engine serve both `def` and `async def` handlers. Under `Blocking` it never suspends."""
+
+import asyncio
+import inspect
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol, TypeVar
+
+R = TypeVar("R")
+
+Send = Callable[[Callable[[Any], None]], None]
+"""Starts something, and has its reply passed to the callback on any thread."""
+
+
+class SyncBridge(Protocol):
+    async def ask(self, send: Send) -> Any: ...
+
+    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+
+def drive(coroutine: Coroutine[Any, Any, R]) -> R:
+    """Runs a coroutine that waits only through `Blocking` to its end, with no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        result: R = end.value
+        return result
+    raise AssertionError("A coroutine under `Blocking` was suspended.")
+
+
+async def _awaited(awaitable: Awaitable[R]) -> R:
+    return await awaitable
+
+
+class _Relay:
+    """Wakes threads one after another, each by the one before.
+
+    One reply from Redis can free hundreds. Woken together, they would spend longer contending for the GIL than working.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._line: deque[threading.Lock] = deque()
+
+    def wake(self, sleeper: "threading.Lock") -> None:
+        with self._lock:
+            self._line.append(sleeper)
+            if len(self._line) == 1:
+                sleeper.release()
+
+    def pass_on(self) -> None:
+        with self._lock:
+            self._line.popleft()
+            if self._line:
+                self._line[0].release()
+
+
+_relay = _Relay()
+
+
+class Blocking:
+    """For a handler on its own thread."""
+
+    async def ask(self, send: Send) -> Any:
+        done, box = threading.Lock(), []
+        done.acquire()
+
+        def reply(value: Any) -> None:
+            box.append(value)
+            _relay.wake(done)
+
+        send(reply)
+        done.acquire()
+        _relay.pass_on()
+        return box[0]
+
+    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = fn(*args, **kwargs)
+        return asyncio.run(_awaited(result)) if inspect.isawaitable(result) else result
+
+
+class Awaiting:
+    """For a handler on an event loop."""
+
+    async def ask(self, send: Send) -> Any:
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+
+        def reply(value: Any) -> None:
+            loop.call_soon_threadsafe(_resolve, future, value)
+
+        send(reply)
+        return await future
+
+    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if inspect.iscoroutinefunction(fn):
+            return await fn(*args, **kwargs)
+        thread = asyncio.ensure_future(asyncio.to_thread(lambda: drive(_plainly(fn, args, kwargs))))
+        try:
+            result = await asyncio.shield(thread)
+        except asyncio.CancelledError:
+            # A thread cannot be canceled, and the attempt is not over while it runs.
+            await asyncio.gather(thread, return_exceptions=True)
+            raise
+        return await result if inspect.isawaitable(result) else result
+
+
+async def _plainly(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Turns a StopIteration from `fn`, which would hang a future, into a RuntimeError."""
+    return fn(*args, **kwargs)
+
+
+def _resolve(future: asyncio.Future[Any], value: Any) -> None:
+    if not future.done():
+        future.set_result(value)

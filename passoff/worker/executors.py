@@ -1,0 +1,174 @@
+"""The three places where an attempt can run: a thread, the handlers' event loop, or a process of its own."""
+
+import asyncio
+import contextvars
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import uvloop
+
+from passoff.definition import Definition
+from passoff.files import open_files
+from passoff.runtime.attempt import Attempt
+from passoff.runtime.fork import ForkAttempt
+from passoff.runtime.journal import Journal
+from passoff.runtime.sync_bridge import drive
+from passoff.store import Store
+from passoff.store.holder import ClaimedJob
+from passoff.store.limits import Limits
+from passoff.store.rq_classes import plain_client
+from passoff.store.writer import Writer
+from passoff.worker.ipc import Child, describe_exit
+
+log = logging.getLogger("passoff.worker")
+
+_FLUSH_EVERY = 0.02
+
+
+class Run(Protocol):
+    job: ClaimedJob
+
+    async def wait(self) -> bool:
+        """Returns once none of the attempt's code is running, and says whether the attempt let go of its job."""
+
+    def drain(self) -> None: ...
+
+    def revoke(self) -> None: ...
+
+
+class Host:
+    """What the attempts in one process share. Redis is served by the loop that makes it, and handlers by others."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.client = plain_client(store.settings.redis_url)
+        self.link, self.limits, self.backlog = store.connection, Limits(store.connection), store.settings.backlog
+        self.is_full: Callable[[], bool] = lambda: False
+        self.files = open_files(store.settings)
+        self.loop = asyncio.get_running_loop()
+        # Claims bound the number of attempts, and a thread is made only when none is idle.
+        self.threads = ThreadPoolExecutor(100_000, "passoff-job")
+        self._dirty: set[Journal] = set()
+        self._flush_is_due = False
+        self._unanswered = 0
+
+    @cached_property
+    def handler_loop(self) -> asyncio.AbstractEventLoop:
+        """Apart from Redis's loop, so that an `async def` handler that blocks cannot stop steps being recorded."""
+        loop = uvloop.new_event_loop()
+        loop.set_default_executor(self.threads)
+        threading.Thread(target=_run_for_ever, args=[loop], name="passoff-async", daemon=True).start()
+        return loop
+
+    def flush_soon(self, journal: Journal) -> None:
+        """From any thread. One round of writes is out at a time, however fast handlers report."""
+        self._dirty.add(journal)
+        if not self._flush_is_due:
+            self._flush_is_due = True
+            self.loop.call_soon_threadsafe(self.loop.call_later, _FLUSH_EVERY, self._flush)
+
+    def _flush(self) -> None:
+        if self._unanswered:
+            self.loop.call_later(_FLUSH_EVERY, self._flush)
+            return
+        self._flush_is_due = False
+        for _ in range(len(self._dirty)):
+            self._unanswered += self._dirty.pop().flush(self._answered)
+
+    def _answered(self, _: object) -> None:
+        self._unanswered -= 1
+
+
+def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # sys.exit() in a handler's own task leaves run_forever, and must not strand the other handlers.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+class SharedExecutor:
+    """An attempt in this process."""
+
+    def __init__(self, host: Host, definition: Definition, job: ClaimedJob) -> None:
+        self.job = job
+        self._host = host
+        self._attempt = (ForkAttempt if job.fork else Attempt)(definition, job, host)
+        self._task: asyncio.Task[None] | None = None
+        self.is_async = self._attempt.is_async
+
+    async def wait(self) -> bool:
+        if self.is_async:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._in_task(), self._host.handler_loop))
+        else:
+            await self._host.loop.run_in_executor(self._host.threads, contextvars.Context().run, self._in_thread)
+        return not self._attempt.journal.lost
+
+    def drain(self) -> None:
+        self._attempt.draining = True
+
+    def revoke(self) -> None:
+        self._attempt.journal.lost = True
+        if self._task:
+            self._host.handler_loop.call_soon_threadsafe(self._task.cancel)
+
+    def blocks_the_loop(self) -> bool:
+        running = self._task and asyncio.current_task(self._host.handler_loop)
+        steps = self._attempt.steps.tasks if isinstance(self._attempt, Attempt) else ()
+        return running is not None and (running is self._task or running in steps)
+
+    def _in_thread(self) -> None:
+        drive(self._attempt.run())
+
+    async def _in_task(self) -> None:
+        self._task = asyncio.current_task()
+        await self._attempt.run()
+
+
+class IsolatedExecutor:
+    """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
+
+    def __init__(self, host: Host, folder: Path, job: ClaimedJob) -> None:
+        self.job = job
+        self._host = host
+        self._folder = folder
+        self._child: Child | None = None
+        self._signal: int | None = None
+
+    async def wait(self) -> bool:
+        orders = {"folder": str(self._folder), "job": asdict(self.job)}
+        self._child = child = await Child.start("passoff.worker.isolated", orders, own_group=True)
+        if self._signal:
+            child.signal(self._signal)
+        code = await child.wait()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.process.pid, signal.SIGKILL)
+
+        # If the process let go of its job, Redis ignores this.
+        writer = Writer(self._host.store.connection, self.job)
+        cause = f"The process running this job {describe_exit(code)}."
+        stopped = code == -signal.SIGTERM
+        answer: asyncio.Future[Any] = self._host.loop.create_future()
+        writer.send(writer.hand_back("restart", None) if stopped else writer.crash(cause), answer.set_result)
+        if await answer and not stopped:
+            log.warning(cause, extra={"job_id": self.job.job_id})
+        return False
+
+    def drain(self) -> None:
+        self._send(signal.SIGTERM)
+
+    def revoke(self) -> None:
+        self._send(signal.SIGKILL)
+
+    def _send(self, signum: int) -> None:
+        self._signal = signum
+        if self._child:
+            self._child.signal(signum)

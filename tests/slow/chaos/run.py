@@ -1,0 +1,69 @@
+import random
+import shutil
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from tests.slow.chaos.faults import Faults
+from tests.slow.chaos.verdict import judge
+from tests.slow.chaos.visitors import Visitors
+from tests.support.proxy import Proxy
+from tests.support.stack import ROOT, Stack, wait_for
+
+FUNCTIONS = Path(__file__).with_name("functions")
+LEASE = 1.5
+GUARD = "if not holds(op) then return false end"
+
+
+def remove_guard(stack):
+    """Has the stack's processes import a copy of Passoff that lets any attempt write."""
+    copy = shutil.copytree(ROOT / "passoff", stack.folder / "unguarded" / "passoff")
+    script = copy / "store/lua/attempt.lua"
+    assert GUARD in script.read_text()
+    script.write_text(script.read_text().replace(GUARD, ""))
+    stack.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"
+
+
+def run_chaos(seed, jobs, faults, guard=True):
+    """The seed fixes the jobs and the order of faults. Where each one lands is up to the machine."""
+    chance = random.Random(seed)
+    with ExitStack() as exits:
+        stack = exits.enter_context(Stack(quiet=True, PASSOFF_LEASE=str(LEASE)))
+        if not guard:
+            remove_guard(stack)
+        proxies = [exits.enter_context(Proxy(stack.redis.port)) for _ in range(5)]
+        for proxy in proxies[:3]:
+            stack.worker(FUNCTIONS, wait=False, PASSOFF_REDIS_URL=proxy.url)
+        for proxy in proxies[3:]:
+            stack.gateway(wait=False, PASSOFF_REDIS_URL=proxy.url)
+        for process in (*stack.workers, *stack.gateways):
+            process.wait_ready()
+
+        visitors = Visitors(stack, seed)
+        threads = [threading.Thread(target=work, daemon=True) for work in (visitors.post, visitors.watch)]
+        for thread in threads:
+            thread.start()
+        kinds, dealt = Faults(stack, proxies, LEASE).kinds, Counter()
+        deck = [kind for _ in range(faults) for kind in chance.sample(kinds, len(kinds))][:faults]
+        try:
+            for count, fault in enumerate(deck, 1):
+                victim = chance.randrange(3)
+                stack.workers[victim].wait_ready()
+                visitors.allowed = jobs * count // faults
+                time.sleep(chance.uniform(0.2, 0.8))
+                fault(victim)
+                dealt[f"faults: {fault.__name__}"] += 1
+            with suppress(AssertionError):
+                wait_for(lambda: len(visitors.ended) == jobs, timeout=120 if guard else 30)
+        finally:
+            visitors.done = True
+        for thread in threads:
+            thread.join()
+        facts, violations = judge(stack.ledger(), visitors)
+        violations["posts never accepted"] = jobs - len(visitors.accepted)
+        if any(violations.values()):
+            # The broken state would also fail the check for leaked keys, and hide the verdict.
+            stack.redis.kill()
+        return dict(sorted(dealt.items())) | facts, violations

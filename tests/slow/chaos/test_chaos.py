@@ -1,0 +1,10 @@
+import pytest
+
+from tests.slow.chaos.run import run_chaos
+
+
+@pytest.mark.timeout(300)
+def test_a_short_storm_loses_and_repeats_nothing():
+    facts, violations = run_chaos(seed=1, jobs=500, faults=18)
+    assert not any(violations.values()), violations
+    assert facts["steps in flight that ran again"] > 0, "the faults hit running jobs"

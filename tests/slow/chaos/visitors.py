@@ -1,0 +1,66 @@
+"""The senders: they post until they get a 202, and watch every bar."""
+
+import http.client
+import json
+import random
+import time
+from contextlib import closing, suppress
+
+from passoff.model.checkup import ENDS
+from tests.support.stack import AUTH
+
+
+class Visitors:
+    def __init__(self, stack, seed):
+        self._ports = [gateway.port for gateway in stack.gateways]
+        self._random = random.Random(seed)
+        self.allowed = 0
+        """How many jobs may have been posted by now."""
+        self.accepted, self.open, self.ended = {}, {}, {}
+        self.not_before = {}
+        self.moved_back = 0
+        self.done = False
+
+    def post(self):
+        while not self.done:
+            number = len(self.accepted)
+            if number >= self.allowed:
+                time.sleep(0.01)
+                continue
+            function, form = self._job(number)
+            delay = self._random.choice([0] * 9 + [1])
+            self.not_before[number] = time.time() + delay
+            while not (
+                checkup := self._ask("POST", f"/f/{function}?delay={delay}", form, {"Idempotency-Key": str(number)})
+            ):
+                if self.done:
+                    return
+            self.open[checkup["id"]] = checkup
+            self.accepted[checkup["id"]] = number
+
+    def watch(self):
+        while not self.done:
+            for job, last in list(self.open.items()):
+                if not (checkup := self._ask("GET", f"/checkup/{job}")):
+                    continue
+                self.moved_back += any((checkup[key] or 0) < (last[key] or 0) for key in ("percent", "current_step"))
+                self.open[job] = checkup
+                if checkup["status"] in ENDS:
+                    self.ended[job] = self.open.pop(job)
+            time.sleep(0.05)
+
+    def _job(self, number):
+        form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
+        return self._random.choice(["threaded", "awaiting"] * 2 + ["mapping"]), form
+
+    def _ask(self, method, path, form=None, headers=()):
+        gateway = http.client.HTTPConnection("127.0.0.1", random.choice(self._ports), timeout=10)
+        with closing(gateway), suppress(OSError, http.client.HTTPException):
+            gateway.request(
+                method, path, form and json.dumps(form), {**AUTH, "Content-Type": "application/json", **dict(headers)}
+            )
+            reply = gateway.getresponse()
+            if reply.status in (200, 202):
+                return json.loads(reply.read())
+        time.sleep(0.02)
+        return None

@@ -1,0 +1,44 @@
+"""Every module here sets `pytestmark = containers(...)`, from tests.slow.containers.engine."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.slow.containers.compose import Compose
+from tests.slow.containers.engine import base_images, find_compose, succeeds
+from tests.support.stack import ROOT
+
+
+@pytest.fixture(scope="session")
+def build_app():
+    """`with build_app(folder) as app:` builds the folder's images, and removes all of the app afterwards."""
+    if not succeeds("docker", "info"):
+        pytest.skip("CONTAINER TESTS DID NOT RUN: no Docker engine answers")
+    if not (command := find_compose()):
+        pytest.skip("CONTAINER TESTS DID NOT RUN: Docker Compose is not installed")
+    images = base_images()
+
+    @contextmanager
+    def build(folder, *services):
+        app = Compose(command, folder, images)
+        try:
+            app("build", *services)
+            yield app
+        finally:
+            app.wipe("--rmi", "local")
+            app.http.close()
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def built_checkout(build_app):
+    with build_app(ROOT, "redis", "gateway", "worker") as app:
+        yield app
+
+
+@pytest.fixture
+def compose(built_checkout):
+    """The checkout's own app: built, with no data, and not yet up."""
+    yield built_checkout
+    built_checkout.wipe()
