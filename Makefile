@@ -1,16 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint chaos bench soak cold-start pins
+.PHONY: run test test-slow test-all lint chaos bench soak cold-start pins
 
 # Flags go in ARGS: make run ARGS="--port 8080"
 run: .venv/installed-requirements
 	@infra/install-missing.sh redis
 	$(BIN)/passoff dev $(ARGS)
 
-test: .venv/installed-requirements-test .venv-schemathesis/installed
+# Most of these tests wait for other processes, so more of them run at once than there are cores.
+test: .venv/installed-requirements-test
+	@infra/install-missing.sh redis
+	$(BIN)/pytest -n 5 --dist loadgroup tests/unit tests/store tests/acceptance $(ARGS)
+
+# The large cases run alone, since they time Redis's calls.
+test-slow: .venv/installed-requirements-test .venv-schemathesis/installed
 	@infra/install-missing.sh redis chromium nginx mmdebstrap
-	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup tests/slow --ignore tests/slow/large $(ARGS)
+	$(BIN)/pytest tests/slow/large $(ARGS)
+
+test-all: test test-slow
 
 # Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
 chaos: .venv/installed-requirements-test
@@ -31,22 +40,24 @@ cold-start: .venv/installed-requirements-test
 	$(BIN)/python -m benchmarks.cold_start
 
 lint: .venv/installed-requirements-test
+	@infra/install-missing.sh luacheck
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	luacheck --quiet passoff
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins"
 pins:
 	$(PIN) pyproject.toml --extra test -o requirements-test.txt
 	$(PIN) pyproject.toml --constraint requirements-test.txt -o requirements.txt
-	$(PIN) tests/acceptance/operating/schemathesis.in -o tests/acceptance/operating/schemathesis.txt
+	$(PIN) tests/slow/openapi/schemathesis.in -o tests/slow/openapi/schemathesis.txt
 	$(PIN) benchmarks/peers/requirements.in -o benchmarks/peers/requirements.txt
 
 # Apart, since the peers need an older Redis client, and schemathesis an older jsonschema-rs.
 .venv-peers/installed: benchmarks/peers/requirements.txt
-.venv-schemathesis/installed: tests/acceptance/operating/schemathesis.txt
+.venv-schemathesis/installed: tests/slow/openapi/schemathesis.txt
 .venv-peers/installed .venv-schemathesis/installed: | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^

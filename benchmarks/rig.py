@@ -10,7 +10,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from passoff.store import Post, Store
+from passoff.store import Store
+from passoff.store.posting import Post, submit
 from tests.support.stack import ROOT, Process, Stack, free_port, wait_for
 
 FUNCTIONS = Path(__file__).with_name("functions")
@@ -56,7 +57,7 @@ def post_all(stack, function, forms):
     async def post():
         async with Store(stack.settings, retrying=True, listening=False) as store:
             spec = await store.catalog.get(function)
-            return [job["id"] for job in await asyncio.gather(*(store.jobs.post(Post(spec, form)) for form in forms))]
+            return [job["id"] for job in await asyncio.gather(*(submit(store, Post(spec, form)) for form in forms))]
 
     return asyncio.run(post())
 

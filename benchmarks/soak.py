@@ -23,7 +23,7 @@ def peak_rate():
         stack.up(FUNCTIONS)
         began = time.monotonic()
         wrk(stack, f"{stack.url}/f/brief", POST, seconds=15)
-        wait_for(lambda: not stack.redis.client.exists("passoff:backlog"), timeout=300)
+        wait_for(lambda: not stack.redis.client.exists("rq:queue:brief"), timeout=300)
         return finished(stack) / (time.monotonic() - began)
 
 

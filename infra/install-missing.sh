@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs those of the named programs that are missing, with apt or brew, and says so first.
 #
-#   infra/install-missing.sh redis chromium nginx mmdebstrap
+#   infra/install-missing.sh redis chromium nginx mmdebstrap luacheck
 set -eu
 PATH=$PATH:/usr/sbin
 
@@ -29,11 +29,11 @@ done
 [ -n "$missing" ] || exit 0
 
 if has apt-get; then
-    packages=$(echo "$missing" | sed 's/redis/redis-server/')
+    packages=$(echo "$missing" | sed 's/redis/redis-server/; s/luacheck/lua-check/; s/mmdebstrap/mmdebstrap uidmap/')
     sudo=$([ "$(id -u)" = 0 ] || echo "sudo ")
     echo "Missing:$missing. Installing with: ${sudo}apt-get install$packages"
     $sudo apt-get update -qq || echo "Some package lists could not be updated. Trying the install anyway."
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $packages
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
 elif has brew; then
     echo "Missing:$missing. Installing with: brew install$missing"
     brew install $missing

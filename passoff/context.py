@@ -2,17 +2,15 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
+from datetime import datetime
+from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 from pydantic import BaseModel
 
 from passoff.errors import ItemError
+from passoff.runtime.attempt import Attempt
+from passoff.runtime.outputs import Content
 from passoff.runtime.sync_bridge import drive
-
-if TYPE_CHECKING:
-    from passoff.runtime.attempt import Attempt
-    from passoff.runtime.outputs import Content
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,7 +18,7 @@ T = TypeVar("T")
 
 
 class _Context:
-    def __init__(self, attempt: "Attempt") -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
 
     @property
@@ -34,7 +32,7 @@ class _Context:
 
     @property
     def queued_at(self) -> datetime:
-        return datetime.fromtimestamp(self._attempt.job.queued_at, UTC)
+        return self._attempt.job.queued_at
 
     @property
     def log(self) -> logging.Logger:
@@ -111,7 +109,7 @@ class Context(_Context):
         """Waits without holding a worker. The handler then runs again from the top."""
         self._attempt.steps.sleep(name, seconds)
 
-    def save(self, filename: str, data: "Content") -> str:
+    def save(self, filename: str, data: Content) -> str:
         """Stores an output file, and returns its download path. Saving a name again replaces the file."""
         return drive(self._attempt.outputs.save(filename, data))
 
@@ -177,6 +175,10 @@ class AsyncContext(_Context):
         """Waits without holding a worker. The handler then runs again from the top."""
         self._attempt.steps.sleep(name, seconds)
 
-    async def save(self, filename: str, data: "Content") -> str:
+    async def save(self, filename: str, data: Content) -> str:
         """Stores an output file, and returns its download path. Saving a name again replaces the file."""
         return await self._attempt.outputs.save(filename, data)
+
+
+def context_for(attempt: Attempt) -> Context | AsyncContext:
+    return AsyncContext(attempt) if attempt.is_async else Context(attempt)

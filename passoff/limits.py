@@ -4,15 +4,12 @@ import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING
 
 from passoff.errors import Interrupt
 from passoff.running import running_attempt
+from passoff.runtime.base import BaseAttempt
 from passoff.runtime.failures import printable
 from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
-
-if TYPE_CHECKING:
-    from passoff.runtime.base import BaseAttempt
 
 # Per thread or task, since one `limit` object can be shared by many jobs.
 _exits: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("limit_exits", default=())

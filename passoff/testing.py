@@ -2,9 +2,9 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -12,18 +12,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
+from passoff.context import context_for
 from passoff.definition import definition_of
+from passoff.files import write_file
 from passoff.files.folder import Folder
 from passoff.model.checkup import ENDS, JobError
+from passoff.model.record import ClaimedJob, read_form, read_meta
+from passoff.model.storage import FileRef
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.fork import ForkAttempt
+from passoff.runtime.steps import field_of
 from passoff.runtime.sync_bridge import drive
-from passoff.store.memory import MemoryJob
-from passoff.store.post import new_job_id
-from passoff.store.rq_classes import plain_client
+from passoff.store.connection import plain_client
+from passoff.store.memory import MemoryStore
+from passoff.store.operation import Op, Reply
+from passoff.store.posting import Post, new_job_id
 from passoff.upload import upload_name, upload_reference
 
 __all__ = ["File", "Outcome", "run"]
@@ -77,33 +83,46 @@ def run(
     with TemporaryDirectory() as scratch:
         files = Folder(Path(scratch))
         posted = to_jsonable_python(form or {}, fallback=partial(_upload, files, job_id, count(1)))
-        job = MemoryJob(definition.spec.name, posted, definition.spec.steps)
-        job.crash_after = {crash_after} if isinstance(crash_after, str) else set(crash_after)
-        while job.status not in ENDS:
-            if job.attempts == _MOST_ATTEMPTS:
+        store = MemoryStore(job_id, Post(definition.spec, posted, job_id).as_job(to_json(posted), time.time()))
+        host = _Host(store, files, {crash_after} if isinstance(crash_after, str) else set(crash_after))
+        while store.job.state["status"] not in ENDS:
+            if store.job.attempt == _MOST_ATTEMPTS:
                 raise AssertionError(f"The job has not ended after {_MOST_ATTEMPTS:,} attempts.")
-            claimed = job.claim(job_id)
-            attempt = (ForkAttempt if claimed.fork else Attempt)(definition, claimed, _Host(job, files))
+            job = store.claim()
+            attempt = ForkAttempt(definition, job, host) if job.fork else Attempt(definition, job, host, context_for)
             # On a thread, as in a worker, so that a test may have its own event loop.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(contextvars.copy_context().run, _perform, attempt).result()
-        saved = {filename: Path(scratch, job_id, name).read_bytes() for filename, name in job.named("file:").items()}
-    steps = list(job.named("step:"))
-    if job.crash_after and job.status == "finished":
-        raise AssertionError(f"No step is named {sorted(job.crash_after)}. The steps were {steps}.")
+        outcome = _outcome(store, files, attempt.exception)
+    if host.crash_after and outcome.status == "finished":
+        raise AssertionError(f"No step is named {sorted(host.crash_after)}. The steps were {outcome.steps}.")
+    return outcome
+
+
+def _outcome(store: MemoryStore, files: Folder, exception: BaseException | None) -> Outcome:
+    job, meta = store.job, read_meta(store.job.meta, None)
+
+    def named(prefix: str) -> dict[str, str]:
+        return {field.removeprefix(prefix): value for field, value in store.steps.items() if field.startswith(prefix)}
+
+    def form_of(child: ClaimedJob) -> Any:
+        file = child.config.get("form")
+        return from_json(files.read(child.id, *FileRef.parse(file))) if file else read_form(child.call)
+
+    result = files.read(job.id, *FileRef.parse(job.state["result"])) if "result" in job.state else store.result
     return Outcome(
-        job.status,
-        job.result,
-        job.error,
-        attempt.exception,
-        job.data,
-        job.meta["current_step"],
-        job.meta["total_steps"],
-        steps,
-        job.attempts,
-        [line["text"] for line in job.log],
-        saved,
-        job.submitted,
+        job.state["status"],
+        result and from_json(result),
+        store.error,
+        exception,
+        from_json(job.data or "{}"),
+        meta["current_step"],
+        meta["total_steps"],
+        list(named("step:")),
+        job.attempt,
+        [line["text"] for line in store.log],
+        {filename: files.read(job.id, name, 0, -1) for filename, name in named("file:").items()},
+        [(child.function, form_of(child)) for child in store.submitted.values()],
     )
 
 
@@ -111,8 +130,7 @@ def _upload(files: Folder, job_id: str, numbers: Iterator[int], value: object) -
     if not isinstance(value, File):
         raise TypeError(f"A form cannot hold a value of type {type(value).__name__}.")
     number = next(numbers)
-    with closing(files.create(job_id, upload_name(number))) as file:
-        file.write(value.content)
+    write_file(files, job_id, upload_name(number), value.content)
     return upload_reference(number, value.filename, value.content_type, len(value.content), "")
 
 
@@ -121,11 +139,28 @@ class _Host:
 
     backlog = 1
 
-    def __init__(self, job: MemoryJob, files: Folder) -> None:
-        self.link, self.files, self.limits = job, files, self
+    def __init__(self, store: MemoryStore, files: Folder, crash_after: set[str]) -> None:
+        self.link, self.files, self.limits = self, files, self
+        self._store, self.crash_after = store, crash_after
         # An address that leads nowhere: a handler under test must not reach a real Redis through `job.connection`.
         self.client = plain_client("unix:///dev/null")
         self.is_full = lambda: False
+
+    def now(self) -> float:
+        return self._store.now()
+
+    def send(self, op: Op[Any], reply: Reply) -> None:
+        store = self._store
+
+        def reply_unless_crashed(answer: Any) -> None:
+            reached = {name for name in self.crash_after if field_of(name) in store.steps}
+            if reached and store.job.state["status"] == "started":
+                self.crash_after -= reached
+                store.reclaim()
+                answer = False
+            reply(answer)
+
+        store.send(op, reply_unless_crashed)
 
     def flush_soon(self, journal: object) -> None:
         pass
@@ -142,6 +177,6 @@ class _Host:
 
 def _perform(attempt: BaseAttempt) -> None:
     if attempt.is_async:
-        asyncio.run(attempt.run())
+        asyncio.run(attempt.run(lambda _: None))
     else:
-        drive(attempt.run())
+        drive(attempt.run(lambda _: None))

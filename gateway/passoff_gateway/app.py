@@ -10,13 +10,12 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from passoff.files import Files
-from passoff.store import Store, StoreAway
-from passoff.store.housekeeping import keep_house
+from passoff.process.background import in_background
+from passoff.store import Store, maintenance
 from passoff_gateway import errors
 from passoff_gateway.auth.origins import SharedReplies
-from passoff_gateway.background.callbacks import Webhooks
-from passoff_gateway.background.file_cleanup import clear_trash
+from passoff_gateway.background.callbacks import CallbackSender
+from passoff_gateway.background.file_cleanup import clean_up_files
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.urls import ROUTES
 
@@ -27,7 +26,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
     app = Starlette(
         routes=[Route(path, partial(endpoint, gateway), methods=methods) for path, methods, endpoint in ROUTES],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.explain),
-        lifespan=lambda _: _running(gateway.store, gateway.files),
+        lifespan=lambda _: _running(gateway.store),
     )
     # That redirect is built from the Host header and the scheme, which are both wrong behind many proxies.
     app.router.redirect_slashes = False
@@ -35,25 +34,19 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
 
 @asynccontextmanager
-async def _running(store: Store, files: Files) -> AsyncIterator[None]:
+async def _running(store: Store) -> AsyncIterator[None]:
     async with store:
-        chores = [keep_house(store), clear_trash(store, files), _warn_unless_durable(store)]
+        works = maintenance.services(store)
+        works["files store"] = store.files.watch
+        works["file cleanup"] = partial(clean_up_files, store)
         if secret := store.settings.webhook_secret:
-            chores.append(Webhooks(store, secret.get_secret_value()).run())
-        tasks = [asyncio.create_task(chore) for chore in chores]
-        try:
+            works["callbacks"] = CallbackSender(store, secret.get_secret_value()).run
+        warning = asyncio.create_task(_warn_unless_durable(store))
+        async with in_background(works):
             yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        warning.cancel()
 
 
 async def _warn_unless_durable(store: Store) -> None:
-    while True:
-        try:
-            if problem := await store.durability_problem():
-                log.warning("%s", problem)
-            return
-        except StoreAway:
-            await asyncio.sleep(1)  # The gateway may start before Redis does.
+    if problem := await store.durability_problem():
+        log.warning("%s", problem)

@@ -4,7 +4,6 @@ import hmac
 
 from starlette.requests import Request
 
-from passoff.files import open_files
 from passoff.model.spec import FunctionSpec
 from passoff.store import Store
 from passoff_gateway.auth.passes import Passes
@@ -16,7 +15,6 @@ from passoff_gateway.waits import Waits
 class Gateway:
     def __init__(self, store: Store, token: str) -> None:
         self.store = store
-        self.files = open_files(store.settings)
         self.waits = Waits()
         self.passes = Passes(token)
         self._token = token.encode()

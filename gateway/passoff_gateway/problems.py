@@ -5,6 +5,7 @@ from math import ceil
 
 from passoff.model.checkup import FieldError
 from passoff.store import Refused, StoreAway
+from passoff.store.errors import FilesAway
 
 
 class Problem(Exception):
@@ -30,4 +31,6 @@ def from_store(cause: StoreAway | Refused) -> Problem:
             return Problem(429, detail, headers={"retry-after": str(wait)})
         detail = "The service has too much work to take more just now. Try again in a little while."
         return Problem(503, detail, headers={"retry-after": "30"})
+    if isinstance(cause, FilesAway):
+        return Problem(503, str(cause), headers={"retry-after": "5"})
     return Problem(503, "The service cannot reach its job store. Try again in a moment.", headers={"retry-after": "2"})

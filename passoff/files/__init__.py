@@ -1,5 +1,6 @@
-"""Where uploads and outputs are kept. Each job has its own place, and Passoff chooses every name in it."""
+"""Where uploads, outputs and large values are kept. Each job has its own place, whose every name Passoff chooses."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -17,15 +18,24 @@ class NewFile(Protocol):
 
 
 class Files(Protocol):
-    """Every method blocks."""
+    """Every method blocks, and raises `OSError` if the store fails."""
 
     def create(self, job_id: str, name: str) -> NewFile: ...
 
     def open(self, job_id: str, name: str) -> IO[bytes]:
         """Raises `FileNotFoundError`."""
 
+    def read(self, job_id: str, name: str, offset: int, size: int) -> bytes:
+        """Raises `FileNotFoundError`."""
+
     def delete(self, job_id: str, name: str | None = None) -> None:
         """One file or all of the job's, if there are any."""
+
+
+def write_file(files: Files, job_id: str, name: str, content: bytes) -> None:
+    with closing(files.create(job_id, name)) as file:
+        file.write(content)
+        file.commit()
 
 
 def open_files(settings: Settings) -> Files:

@@ -2,7 +2,8 @@
 
 import io
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import IO, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -15,10 +16,18 @@ from obstore.store import S3Store
 _PART = 5 * 1024 * 1024
 
 
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except BaseError as error:
+        raise OSError(str(error)) from error
+
+
 class _NewFile:
     def __init__(self, store: S3Store, path: str) -> None:
         self._writer = obstore.open_writer(store, path, buffer_size=_PART, max_concurrency=1)
-        self.write, self.commit = self._writer.write, self._writer.close
+        self.write, self.commit = _as_os_errors()(self._writer.write), _as_os_errors()(self._writer.close)
 
     def close(self) -> None:
         # An upload cannot be abandoned, and an unfinished one is billed. Finished, it is deleted with its job's files.
@@ -77,9 +86,15 @@ class Bucket:
     def create(self, job_id: str, name: str) -> _NewFile:
         return _NewFile(self._store, f"{job_id}/{name}")
 
+    @_as_os_errors()
     def open(self, job_id: str, name: str) -> IO[bytes]:
         return io.BufferedReader(_Reader(self._store, f"{job_id}/{name}"), 1024 * 1024)
 
+    @_as_os_errors()
+    def read(self, job_id: str, name: str, offset: int, size: int) -> bytes:
+        return bytes(self._store.get_range(f"{job_id}/{name}", start=offset, length=size))
+
+    @_as_os_errors()
     def delete(self, job_id: str, name: str | None = None) -> None:
         paths = [f"{job_id}/{name}"] if name else [found["path"] for found in self._store.list(job_id).collect()]
         if paths:

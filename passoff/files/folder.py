@@ -37,6 +37,11 @@ class Folder:
     def open(self, job_id: str, name: str) -> IO[bytes]:
         return (self._root / job_id / name).open("rb")
 
+    def read(self, job_id: str, name: str, offset: int, size: int) -> bytes:
+        with self.open(job_id, name) as file:
+            file.seek(offset)
+            return file.read(size)
+
     def delete(self, job_id: str, name: str | None = None) -> None:
         with suppress(FileNotFoundError):
             if name:

@@ -8,8 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretBytes, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-
-from passoff.store.connection import check_url
+from redis.connection import parse_url
 
 
 class BadSetting(Exception):
@@ -27,6 +26,11 @@ def _as_browsers_send(origin: str) -> str:
     if url.path != "/" or url.query or url.username or "*" in origin:
         raise ValueError("An origin is a scheme, a host and a port.")
     return str(url).removesuffix("/")
+
+
+def _check_redis_url(url: str) -> str:
+    parse_url(url)  # type: ignore[no-untyped-call]
+    return url
 
 
 def _check_network(address: str) -> str:
@@ -55,7 +59,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="PASSOFF_", env_ignore_empty=True, frozen=True)
 
-    redis_url: Annotated[str, AfterValidator(check_url)] = Field(
+    redis_url: Annotated[str, AfterValidator(_check_redis_url)] = Field(
         default="redis://127.0.0.1:6379",
         repr=False,
         description="a URL such as redis://:password@host:6379/0, rediss://host:6380 or unix:///path/redis.sock",

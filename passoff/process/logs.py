@@ -5,7 +5,7 @@ import logging
 from contextvars import ContextVar
 
 from passoff.model.settings import Settings
-from passoff.store.records import iso
+from passoff.model.times import iso
 
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 """The job that the running code belongs to."""

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from passoff.model.record import ClaimedJob
 from passoff.runtime.journal import Journal
 from passoff.runtime.steps import Steps, field_of
-from passoff.store.holder import ClaimedJob
+from passoff.runtime.storage import Storage
 
 _PATIENCE = 5.0
 
@@ -17,13 +18,15 @@ _PATIENCE = 5.0
 class AsyncSteps(Steps):
     """Each step runs in a task of its own, so that it is recorded even if whatever awaits it is torn down."""
 
-    def __init__(self, job: ClaimedJob, retries: int, journal: Journal, should_yield: Callable[[], None]) -> None:
-        super().__init__(job, retries, journal, should_yield)
+    def __init__(
+        self, job: ClaimedJob, retries: int, journal: Journal, storage: Storage, should_yield: Callable[[], None]
+    ) -> None:
+        super().__init__(job, retries, journal, storage, should_yield)
         self._canceled: dict[str, float] = {}
         self._wave: list[str] = []
         self._waves: dict[str, list[str]] = {}
 
-    async def settle(self) -> None:
+    async def wait_for_running(self) -> None:
         while self.tasks:
             if self._journal.lost:
                 for task in self.tasks:

@@ -1,16 +1,18 @@
 """One attempt at a job: the handler from the top, to one last write."""
 
 import inspect
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
-from passoff.context import AsyncContext, Context
 from passoff.definition import Definition
 from passoff.errors import Fail
 from passoff.model.checkup import FieldError, JobError, pointer
+from passoff.model.record import ClaimedJob, read_form
+from passoff.model.storage import LARGEST_INLINE
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.base import UNEXPECTED, BaseAttempt, Host, log
 from passoff.runtime.failures import find, printable, text_of, trace_of
@@ -19,59 +21,76 @@ from passoff.runtime.outputs import Outputs
 from passoff.runtime.steps import Steps
 from passoff.runtime.submits import submit
 from passoff.runtime.values import MAX_RESULT, as_json
-from passoff.store.holder import ClaimedJob
+from passoff.store import attempts
+from passoff.store.results import placeholder, write_value
+
+_LONGEST_ERROR = 500
 
 
 class Attempt(BaseAttempt):
-    def __init__(self, definition: Definition, job: ClaimedJob, host: Host) -> None:
+    def __init__(
+        self, definition: Definition, job: ClaimedJob, host: Host, make_context: Callable[["Attempt"], object]
+    ) -> None:
         super().__init__(definition.spec, job, host, is_async=definition.is_async)
         self.definition = definition
-        self.steps = (AsyncSteps if self.is_async else Steps)(
-            job, self.spec.retries, self.journal, self._yield_if_asked
-        )
+        self._make_context = make_context
+        retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
+        kind = AsyncSteps if self.is_async else Steps
+        self.steps = kind(job, retries, self.journal, self.storage, self._yield_if_asked)
 
     @cached_property
     def outputs(self) -> Outputs:
-        return Outputs(self.job, self.host.files, self.journal)
+        return Outputs(self.job.id, self.storage, self.journal)
 
     @property
     def maps(self) -> Maps:
-        return Maps(self.spec, self.definition.handler, self.job, self.journal, self.steps)
+        return Maps(self.definition.handler, self.job, self.journal, self.storage, self.steps)
 
     async def submit(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> str:
         return await submit(self, self.steps, name, function, form, options)
 
-    async def _settle(self) -> None:
-        await self.steps.settle()
-        if self.exception and (ending := self.journal.exit):
+    async def _wait_for_steps(self) -> None:
+        await self.steps.wait_for_running()
+        if self.exception:
             # Only now, since a step that was still running may have failed too.
-            ending["culprits"] = self.steps.culprits(self.exception)
+            self.journal.culprits = self.steps.culprits(self.exception)
 
     async def _work(self) -> None:
-        journal, definition = self.journal, self.definition
-        arguments = [self._form()]
+        journal, definition, job = self.journal, self.definition, self.job
+        if job.attempt > 1:
+            await journal.load()
+        self.steps.resume()
+        file = job.config.get("form")
+        form = from_json(await self.storage.get(file)) if file else read_form(job.call)
+        self._become_current(form)
+        arguments = [self._validate(form)]
         if definition.takes_context:
-            arguments.append(AsyncContext(self) if self.is_async else Context(self))
+            arguments.append(self._make_context(self))
         result = definition.handler(*arguments)
         if self.is_async and inspect.isawaitable(result):
             result = await result
         journal.check()
-        raw = as_json("The job's result", result, MAX_RESULT)
-        with journal.lock:
-            journal.progress.complete()
-            journal.exit = journal.writer.finish(raw)
-        journal.moved()
-        log.info("%s finished", self.job.function)
+        await self._finish(as_json("The job's result", result, MAX_RESULT))
 
-    def _form(self) -> Any:
+    async def _finish(self, result_json: bytes) -> None:
+        journal, file = self.journal, None
+        if len(result_json) > LARGEST_INLINE:
+            file = await self.storage.write("result", result_json)
+            result_json = placeholder(self.job.uid, file)
+        with journal.lock:
+            journal.complete()
+            journal.exit = attempts.finish(write_value(result_json), str(file) if file else None)
+        log.info("%s finished", self.spec.name)
+
+    def _validate(self, form: Any) -> Any:
         try:
-            return self.definition.form.validate_json(to_json(self.job.form))
+            return self.definition.form.validate_json(to_json(form))
         except ValidationError as invalid:
             errors = _field_errors(invalid)
             # Pydantic's own text would put the posted values in the traceback.
             lines = ["The form was refused.", *(f"{error['pointer']}: {error['detail']}" for error in errors)]
-            problem: JobError = {"message": "Some fields need another look.", "errors": errors}
-            self.journal.leave(self.journal.writer.fail(problem, "\n".join(lines)))
+            job_error: JobError = {"message": "Some fields need another look.", "errors": errors}
+            self.journal.leave(self.journal.failure(job_error, "\n".join(lines)))
 
     def _fail(self, error: BaseException) -> None:
         journal, culprits = self.journal, self.steps.culprits(error)
@@ -79,25 +98,27 @@ class Attempt(BaseAttempt):
             self.steps.retry_if_allowed(error)
         if fail := find(Fail, error):
             message = text_of(fail) or "The job failed."
-            log.info("%s failed by its own decision", self.job.function)
+            log.info("%s failed by its own decision", self.spec.name)
         else:
             message = UNEXPECTED
-            log.error("%s failed", self.job.function, exc_info=error)
-        journal.exit = journal.writer.fail({"message": message}, trace_of(error))
+            log.error("%s failed", self.spec.name, exc_info=error)
+        journal.exit = journal.failure({"message": message}, trace_of(error))
 
     def _yield_if_asked(self) -> None:
-        writer = self.journal.writer
         if self.draining:
-            self.journal.leave(writer.hand_back("restart", "Handed back by a worker that is stopping."))
-        if self.job.alone and self.steps.recorded:
-            self.journal.leave(writer.hand_back(None, "Got past the step at which its worker had crashed."))
+            self.journal.leave(attempts.hand_back("restart", "Handed back by a worker that is stopping."))
+        if self.job.state.get("alone") and self.steps.recorded:
+            self.journal.leave(attempts.hand_back(None, "Got past the step at which its worker had crashed."))
 
 
 def _field_errors(invalid: ValidationError) -> list[FieldError]:
+    """A key or a message may quote a posted value of any length."""
     return [
         {
-            "pointer": pointer(problem["loc"]),
-            "detail": printable(problem["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")),
+            "pointer": pointer([part[:_LONGEST_ERROR] if isinstance(part, str) else part for part in found["loc"]]),
+            "detail": printable(
+                found["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST_ERROR]
+            ),
         }
-        for problem in invalid.errors()[:100]
+        for found in invalid.errors()[:100]
     ]

@@ -1,6 +1,5 @@
 """What an attempt at a job has in common with an attempt at a fork."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -8,16 +7,17 @@ from typing import Any, Protocol
 
 from passoff.errors import Interrupt, Misuse
 from passoff.files import Files
+from passoff.integrations.rq import RunningJob, current_job
+from passoff.model.record import ClaimedJob, read_meta
 from passoff.model.spec import FunctionSpec
 from passoff.process import logs
 from passoff.running import running_attempt
 from passoff.runtime.journal import Journal
 from passoff.runtime.progress import Progress
+from passoff.runtime.storage import Storage
 from passoff.runtime.sync_bridge import Awaiting, Blocking
-from passoff.store.connection import Reply
-from passoff.store.holder import ClaimedJob
-from passoff.store.rq_classes import RunningJob, current_job
-from passoff.store.writer import Link
+from passoff.store.attempts import Link
+from passoff.store.operation import Reply
 from passoff.upload import open_job_file
 
 log = logging.getLogger("passoff.job")
@@ -60,13 +60,17 @@ class BaseAttempt:
         self.exception: BaseException | None = None
         self.draining = False
         """Hand the job back at the next step boundary."""
-        progress = Progress(job.meta, None if job.fork else spec.steps)
+        progress = Progress(read_meta(job.meta, job.config.get("steps")), None if job.fork else spec.steps)
         self.journal = Journal(job, progress, host.link, Awaiting() if is_async else Blocking(), host.flush_soon)
+        self.storage = Storage(job.uid, host.files, self.journal)
 
-    async def run(self) -> None:
-        """Unless `is_async`, run this with `drive`. Afterwards `journal.lost` says if the job was taken away."""
+    async def run(self, done: Reply) -> None:
+        """Unless `is_async`, run this with `drive`. It returns once none of the handler's code is running.
+
+        It does not wait for its last write. `done` gets that reply, which is False if the job was taken away.
+        """
         journal = self.journal
-        self._become_current()
+        logs.job_id.set(self.job.job_id)
         try:
             journal.check()
             await self._work()
@@ -76,14 +80,11 @@ class BaseAttempt:
             if not journal.lost and not journal.exit:
                 self.exception = error
                 self._end_with(error)
-        await self._settle()
+        await self._wait_for_steps()
         if journal.lost:
-            return
-        journal.exit = journal.exit or journal.writer.fail({"message": UNEXPECTED}, "The handler raised Interrupt.")
-        try:
-            await journal.write(journal.exit)
-        except (Interrupt, asyncio.CancelledError):
-            journal.lost = True
+            return done(False)
+        journal.exit = journal.exit or journal.failure({"message": UNEXPECTED}, "The handler raised Interrupt.")
+        journal.send(journal.exit() if callable(journal.exit) else journal.exit, done)
 
     async def _work(self) -> None:
         """Sets `journal.exit`, or raises."""
@@ -92,8 +93,8 @@ class BaseAttempt:
     def _fail(self, error: BaseException) -> None:
         raise NotImplementedError
 
-    async def _settle(self) -> None:
-        """Waits for what is still running."""
+    async def _wait_for_steps(self) -> None:
+        """Those that are still running beside the one that ended the attempt."""
 
     def _end_with(self, error: BaseException) -> None:
         try:
@@ -103,9 +104,8 @@ class BaseAttempt:
         except Interrupt:
             pass
 
-    def _become_current(self) -> None:
-        journal, job_id = self.journal, self.job.job_id
-        current_job.set(RunningJob(self.job, self.host.client, journal.progress.meta, journal.save_meta))
+    def _become_current(self, form: Any) -> None:
+        journal = self.journal
+        current_job.set(RunningJob(self.job, form, self.host.client, journal.progress.meta, journal.save_meta))
         running_attempt.set(self)
-        logs.job_id.set(job_id)
-        open_job_file.set(partial(self.host.files.open, job_id))
+        open_job_file.set(partial(self.host.files.open, self.job.uid))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, from_json, to_json
 
-from passoff.runtime.values import KIB
+from passoff.model.storage import KIB
 
 E = TypeVar("E", bound=Exception)
 

@@ -9,23 +9,25 @@ from pydantic_core import to_json
 
 from passoff.definition import Definition
 from passoff.errors import Fail, Misuse, RetryAfter
+from passoff.model.record import ClaimedJob
+from passoff.model.storage import Usage
+from passoff.model.times import millis
 from passoff.running import Current, running_step
 from passoff.runtime import failures, values
 from passoff.runtime.base import UNEXPECTED, BaseAttempt, Host, log
 from passoff.runtime.steps import backoff
 from passoff.runtime.tasks import find_task, item_shape
-from passoff.store.holder import ClaimedJob
-from passoff.store.records import millis
-from passoff.store.writer import Op
+from passoff.store import attempts, maps
+from passoff.store.maps import ItemOutcome, NextItem
+from passoff.store.results import write_value
 
-# On a full worker a fork goes to the back of the line this often, so that a long map starves nothing.
+# On a full worker a fork goes to the back of its queue this often, so that a long map starves nothing.
 _TURN = 2.0
 
 
 class ForkAttempt(BaseAttempt):
     def __init__(self, definition: Definition, job: ClaimedJob, host: Host) -> None:
-        assert job.fork
-        self._fork = job.fork
+        self._fork = job.config["fork"]
         self._task: Callable[..., Any] | Misuse
         try:
             self._task = find_task(self._fork["task"], definition.handler)
@@ -37,41 +39,54 @@ class ForkAttempt(BaseAttempt):
         journal, fn, began = self.journal, self._task, time.monotonic()
         if isinstance(fn, Misuse):
             raise fn
+        self._become_current({})
         self._item_shape, self._result_shape = item_shape(fn), values.result_shape(fn)
         outcome, go_on = None, not self.draining
-        while "item" in (reply := await journal.write(journal.writer.next_item(outcome, take=go_on))):
-            outcome = await self._perform(fn, reply["item"], reply["json"], reply["tries"] + 1)
+        while "item" in (reply := await journal.write(maps.next_item(outcome, go_on))):
+            journal.usage = Usage(reply.get("inline", 0), reply.get("spilled", 0))
+            outcome = await self._perform(fn, reply)
             has_had_its_turn = self.host.is_full() and time.monotonic() - began > _TURN
-            go_on = not (self.draining or self.job.alone or has_had_its_turn)
+            go_on = not (self.draining or self.job.state.get("alone") or has_had_its_turn)
         if "wait" not in reply:
-            journal.exit = journal.writer.finish(b"null")
+            journal.exit = attempts.finish(write_value(b"null"), None)
         elif reply["wait"]:
-            journal.exit = journal.writer.pause(reply["wait"] / 1000, "retry", None)
+            journal.exit = attempts.pause(reply["wait"], "retry", None)
         else:
-            journal.exit = journal.writer.hand_back(None, None, to_the_back=not self.draining)
+            journal.exit = attempts.hand_back(None, None) if self.draining else attempts.give_way()
 
-    async def _perform(self, fn: Callable[..., Any], index: int, raw: str, tries: int) -> Op:
-        fork = self._fork
-        item = values.restore(f"Item {index} of a map", self._item_shape, raw)
-        token = running_step.set(Current(f"{self.job.job_id}/{fork['key']}/{index}", fork["fork"], fork["forks"]))
+    async def _perform(self, fn: Callable[..., Any], taken: NextItem) -> ItemOutcome:
+        fork, index = self._fork, taken["item"]
+        item = values.restore(f"Item {index} of a map", self._item_shape, await self.storage.get(taken["stored"]))
+        token = running_step.set(
+            Current(f"{fork['uid']}/{fork['key']}/{index}", self.job.state["number"], fork["forks"])
+        )
+        what = f"The result for item {index} of a map"
         try:
             value = await self.journal.bridge.call(fn, (item,), {})
         except Misuse:
             raise
         except Exception as error:
-            return self._failure(error, index, tries)
+            outcome = self._failure(error, index, taken["tries"] + 1)
+        else:
+            outcome = {"value": values.round_trip(what, self._result_shape, value)[0]}
         finally:
             running_step.reset(token)
-        return {"value": values.keep(f"The result for item {index} of a map", self._result_shape, value)[0]}
+        if raw := outcome.get("value") or outcome.get("error"):
+            stored = outcome["value" if "value" in outcome else "error"] = await self.storage.put(what, raw)
+            # It takes the item's place.
+            outcome["inline"] = len(stored) - len(taken["stored"])
+            if stored is not raw:
+                outcome["spilled"] = len(raw)
+        return outcome
 
-    def _failure(self, error: Exception, index: int, tries: int) -> Op:
+    def _failure(self, error: Exception, index: int, tries: int) -> ItemOutcome:
         fail = failures.find(Fail, error)
         if not fail and (later := failures.find(RetryAfter, error)):
             return {"wait": millis(later.seconds)}
         note = f"Try {tries} of item {index} failed: {type(error).__name__}: {failures.text_of(error)[:500]}"
         if not fail:
             log.warning("Try %d of item %d failed", tries, index, exc_info=error)
-            if tries <= self.spec.retries:
+            if tries <= self.job.config.get("retries", 0):
                 return {"wait": millis(backoff(tries)), "tries": tries, "note": note}
         record: dict[str, Any] = failures.describe(error) | {"item": index}
         if self._fork["collect"]:
@@ -81,5 +96,5 @@ class ForkAttempt(BaseAttempt):
         return {"error": to_json(record), "note": note}
 
     def _fail(self, error: BaseException) -> None:
-        log.error("A fork of %s failed", self.job.function, exc_info=error)
-        self.journal.exit = self.journal.writer.fail({"message": UNEXPECTED}, failures.trace_of(error))
+        log.error("A fork of %s failed", self.spec.name, exc_info=error)
+        self.journal.exit = self.journal.failure({"message": UNEXPECTED}, failures.trace_of(error))

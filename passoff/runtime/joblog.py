@@ -7,7 +7,6 @@ from functools import cached_property
 from pydantic_core import to_json
 
 from passoff.runtime.failures import printable
-from passoff.store.holder import ClaimedJob
 
 MAX_LINES = 1000
 MAX_LINE = 4000
@@ -15,7 +14,7 @@ MAX_LINE = 4000
 _worker_log = logging.getLogger("passoff.job")
 
 
-class _Keeper(logging.Handler):
+class _Handler(logging.Handler):
     def __init__(self, job_log: "JobLog") -> None:
         super().__init__()
         self._job_log = job_log
@@ -28,25 +27,26 @@ class _Keeper(logging.Handler):
 
 
 class JobLog:
-    def __init__(self, job: ClaimedJob, keep: Callable[[bytes], None]) -> None:
-        self._attempt = job.attempt
-        self._lines = job.logged
-        self._keep = keep
+    def __init__(self, attempt: int, add_line: Callable[[bytes], None]) -> None:
+        self._attempt = attempt
+        self.lines = 0
+        """Over all the job's attempts."""
+        self._add_line = add_line
 
     @cached_property
     def logger(self) -> logging.Logger:
         # Not from getLogger, which would keep one logger per job for ever.
         logger = logging.Logger(_worker_log.name, logging.INFO)
         logger.parent = _worker_log
-        logger.addHandler(_Keeper(self))
+        logger.addHandler(_Handler(self))
         return logger
 
     def add(self, level: str, text: str, at: float) -> None:
-        self._lines += 1
-        if self._lines > MAX_LINES + 1:
+        self.lines += 1
+        if self.lines > MAX_LINES + 1:
             return
-        if self._lines > MAX_LINES:
+        if self.lines > MAX_LINES:
             level, text = "ERROR", f"A job keeps {MAX_LINES:,} lines. The rest are in the worker's own log only."
         elif len(text) > MAX_LINE:
             text = f"{text[: MAX_LINE // 2]} [cut to {MAX_LINE:,} characters] {text[-MAX_LINE // 2 :]}"
-        self._keep(to_json({"at": at, "attempt": self._attempt, "level": level, "text": printable(text)}))
+        self._add_line(to_json({"at": at, "attempt": self._attempt, "level": level, "text": printable(text)}))

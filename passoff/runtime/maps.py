@@ -4,31 +4,39 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
 
 from passoff.errors import ItemError, Misuse
+from passoff.files import write_file
 from passoff.model.options import MAX_FORKS
-from passoff.model.spec import FunctionSpec
+from passoff.model.origins import parse_origin
+from passoff.model.record import ClaimedJob, ForkConfig, JobConfig, MapPlan
+from passoff.model.storage import KIB, MIB, FileRef
 from passoff.runtime import failures, values
 from passoff.runtime.journal import Journal
 from passoff.runtime.steps import Steps
+from passoff.runtime.storage import Storage
 from passoff.runtime.tasks import item_shape, name_task
-from passoff.store.holder import ClaimedJob
+from passoff.store import maps
+from passoff.store.operation import Action
+from passoff.store.posting import new_job
 
 MAX_ITEMS = 1_000_000
-MAX_ITEMS_SIZE = 128 * 1024 * 1024
-_CHUNK_ITEMS, _CHUNK_SIZE = 2000, 1024 * 1024
+MAX_ITEMS_SIZE = 128 * MIB
+_CHUNK_ITEMS, _CHUNK_SIZE = 2000, 128 * KIB
+_READ_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
 class Maps:
-    spec: FunctionSpec
     handler: Callable[..., Any]
     job: ClaimedJob
     journal: Journal
+    storage: Storage
     steps: Steps
 
     async def run(self, name: str, fn: Callable[..., Any], items: Iterable[Any], forks: int, errors: str) -> list[Any]:
@@ -51,7 +59,7 @@ class Maps:
                 "Make the list in a step, or sort it if it comes from a set."
             )
         count, key = len(encoded), hashlib.sha256(failures.printable(name).encode()).hexdigest()[:12]
-        done, failure = int(self.job.steps.get(f"mapped:{key}", 0)), self.job.steps.get(f"failed:{key}")
+        done, failure = int(journal.stored.get(f"mapped:{key}", 0)), journal.stored.get(f"failed:{key}")
         with journal.lock:
             journal.progress.expect(count)
             base = journal.progress.current
@@ -61,33 +69,73 @@ class Maps:
         if done == count or failure:
             steps.replayed()
             if failure:
-                raise steps.raised(_exception(name, from_json(failure)), f"failed:{key}")
+                raise steps.raised(_exception(name, from_json(await self.storage.get(failure))), f"failed:{key}")
             return await self._gather(name, fn, key, count)
         steps.begin(name)
         if not record:
             began = time.time()
-            await self._hand_over(key, encoded)
+            await self._hand_over(name, key, encoded)
             steps.put(name, {"kind": "map", "digest": digest, "count": count}, began)
-        forks = min(self.job.forks or forks, count - done)
-        plan = {"key": key, "count": count, "base": base, "forks": forks, "collect": errors == "collect"}
-        journal.leave(
-            journal.writer.fork(self.spec, task, plan, f"Spreading {count - done:,} items over {forks} forks.")
-        )
+        forks = min(self.job.config.get("forks", forks), count - done)
+        job, collect = self.job, errors == "collect"
+        fork: ForkConfig = {
+            "parent": job.id,
+            "uid": job.uid,
+            "task": task,
+            "key": key,
+            "collect": collect,
+            "forks": forks,
+        }
+        journal.leave(partial(self._start, fork, count, base, f"Spreading {count - done:,} items over {forks} forks."))
 
-    async def _hand_over(self, key: str, encoded: list[bytes]) -> None:
+    def _start(self, fork: ForkConfig, count: int, base: int, note: str) -> Action[object]:
+        own, progress = self.job.config, self.journal.progress
+        config: JobConfig = {
+            "keep": own["keep"],
+            "timeout": own["timeout"],
+            "retries": self.steps.retries,
+            "fork": fork,
+        }
+        fork_job = new_job(parse_origin(self.job.origin)._replace(forks=True), config, b"{}", self.journal.link.now())
+        shown = progress.shown()[0]
+        plan: MapPlan = {"key": fork["key"], "count": count, "forks": fork["forks"], "base": base, "shown": shown}
+        return maps.start_map(plan, fork_job, progress.meta_tail(), note)
+
+    async def _hand_over(self, name: str, key: str, encoded: list[bytes]) -> None:
+        self.storage.check_room(f"The map {name!r}", sum(map(len, encoded)))
+        stored = await self._spill(encoded)
         first = size = 0
-        for last, item in enumerate(encoded, 1):
+        for last, item in enumerate(stored, 1):
             size += len(item)
-            if last - first == _CHUNK_ITEMS or size > _CHUNK_SIZE or last == len(encoded):
-                await self.journal.write(self.journal.writer.put_items(key, first, encoded[first:last]))
+            if last - first == _CHUNK_ITEMS or size > _CHUNK_SIZE or last == len(stored):
+                await self.journal.write(maps.put_items(key, first, stored[first:last]))
                 first, size = last, 0
 
+    async def _spill(self, encoded: list[bytes]) -> list[bytes]:
+        """The items that are not for Redis share one file."""
+        usage, storage = self.journal.usage, self.storage
+        stored, packed, name = [], bytearray(), ""
+        for item in encoded:
+            if not usage.fits_inline(len(item)):
+                name = name or await storage.new_name("items")
+                packed += item
+                item = str(FileRef(name, len(packed) - len(item), len(item))).encode()
+            stored.append(item)
+            usage.inline += len(item)
+        if name:
+            await storage.insist(write_file, storage.files, storage.uid, name, packed)
+            usage.spilled += len(packed)
+        return stored
+
     async def _gather(self, name: str, fn: Callable[..., Any], key: str, count: int) -> list[Any]:
-        shape, what = values.result_shape(fn), f"A result of the map {name!r}"
+        restore = partial(values.restore, f"A result of the map {name!r}", values.result_shape(fn))
         results: list[Any] = []
         while len(results) < count:
-            page = await self.journal.write(self.journal.writer.results(key, len(results), count))
-            results += (_item_error(raw) if raw[0] == "!" else values.restore(what, shape, raw) for raw in page)
+            page = await self.journal.write(maps.results(key, len(results), count))
+            for start in range(0, len(page), _READ_AT_ONCE):
+                part = page[start : start + _READ_AT_ONCE]
+                for stored, raw in zip(part, await self.storage.get_all([each[1:] for each in part]), strict=True):
+                    results.append(_item_error(raw) if stored[0] == "e" else restore(raw))
         return results
 
 
@@ -98,7 +146,7 @@ def _encode(name: str, fn: Callable[..., Any], items: Iterable[Any]) -> list[byt
     shape, what = item_shape(fn), f"An item of the map {name!r}"
     encoded, size = [], 0
     for item in listed:
-        encoded.append(values.keep(what, shape, item)[0])
+        encoded.append(values.round_trip(what, shape, item)[0])
         if (size := size + len(encoded[-1])) > MAX_ITEMS_SIZE:
             raise Misuse(
                 f"The items of the map {name!r} take over {MAX_ITEMS_SIZE:,} bytes. Pass on where the data is."
@@ -112,6 +160,6 @@ def _exception(name: str, record: dict[str, Any]) -> Exception:
     return error
 
 
-def _item_error(raw: str) -> ItemError:
-    record = from_json(raw[1:])
+def _item_error(raw: str | bytes) -> ItemError:
+    record = from_json(raw)
     return ItemError(record["text"] or record["types"][0].rpartition(":")[2])

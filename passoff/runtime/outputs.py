@@ -1,6 +1,5 @@
 """The files that a job saves."""
 
-import secrets
 import shutil
 from contextlib import closing
 from io import BytesIO
@@ -8,20 +7,18 @@ from typing import IO
 from urllib.parse import quote
 
 from passoff.errors import Misuse
-from passoff.files import Files
 from passoff.runtime.failures import printable
 from passoff.runtime.journal import Journal
-from passoff.store.holder import ClaimedJob
+from passoff.runtime.storage import Storage
 
 Content = bytes | bytearray | str | IO[bytes]
 
 
 class Outputs:
-    def __init__(self, job: ClaimedJob, files: Files, journal: Journal) -> None:
-        self._job_id = job.id
-        self._files = files
+    def __init__(self, job_id: str, storage: Storage, journal: Journal) -> None:
+        self._job_id = job_id
+        self._storage = storage
         self._journal = journal
-        self._stored = {field: name for field, name in job.steps.items() if field.startswith("file:")}
 
     async def save(self, filename: str, content: Content) -> str:
         journal = self._journal
@@ -30,22 +27,19 @@ class Outputs:
         if not isinstance(content, bytes | bytearray | str) and not hasattr(content, "read"):
             journal.refuse(Misuse("ctx.save takes bytes, text or an open binary file."))
         filename = _as_one_name(filename)
-        # First, so that the job's files are cleared away whatever becomes of this attempt.
-        await journal.write(journal.writer.expect_files())
-        # A new name each time, so that an attempt that has lost its job cannot overwrite anything.
-        name, field = f"output-{secrets.token_hex(8)}", f"file:{filename}"
+        name, field = await self._storage.new_name("output"), f"file:{filename}"
         await journal.bridge.call(self._write, (name, content), {})
         journal.put(field, name.encode())
-        await journal.write(journal.writer.record())
-        earlier, self._stored[field] = self._stored.get(field), name
+        await journal.commit()
+        earlier, journal.stored[field] = journal.stored.get(field), name
         if earlier:
-            await journal.bridge.call(self._files.delete, (self._job_id, earlier), {})
+            await journal.bridge.call(self._storage.files.delete, (self._storage.uid, earlier), {})
         return f"/jobs/{self._job_id}/files/{quote(filename, safe='')}"
 
     def _write(self, name: str, content: Content) -> None:
         if isinstance(content, str):
             content = content.encode()
-        with closing(self._files.create(self._job_id, name)) as file:
+        with closing(self._storage.files.create(self._storage.uid, name)) as file:
             shutil.copyfileobj(BytesIO(content) if isinstance(content, bytes | bytearray) else content, file)
             file.commit()
 

@@ -1,16 +1,16 @@
 """A job's progress, which is its `job.meta`."""
 
+from math import inf
 from typing import Any
 
 from pydantic_core import to_json
 
 from passoff.errors import Misuse
+from passoff.model.record import MAX_META, MOST_STEPS, PROGRESS_KEYS
 from passoff.runtime.failures import printable
-from passoff.runtime.values import MAX_DATA, as_json
+from passoff.runtime.values import as_json
 
-_OURS = ("current_step", "updated_at", "total_steps", "message")
 _LONGEST_MESSAGE = 500
-_MOST_STEPS = 10**13
 
 
 class Progress:
@@ -25,7 +25,7 @@ class Progress:
         self._shown: tuple[int, int | None] | None = (stored["current_step"], stored["total_steps"])
         self.meta = stored
         """What the handler sees as `get_current_job().meta`."""
-        self._private = self._private_part(stored) if len(stored) > len(_OURS) else b""
+        self._private = self._private_part(stored, inf) if len(stored) > len(PROGRESS_KEYS) else b""
         self._changed()
 
     def set(self, current: object, total: object, message: object) -> None:
@@ -56,7 +56,7 @@ class Progress:
 
     def adopt(self, meta: dict[str, Any]) -> None:
         """Takes in what the handler wrote to `job.meta`."""
-        self.meta, self._private = meta, self._private_part(meta)
+        self.meta, self._private = meta, self._private_part(meta, MAX_META)
         self.set(meta.get("current_step"), meta.get("total_steps"), meta.get("message"))
 
     def end_replay(self) -> None:
@@ -68,12 +68,16 @@ class Progress:
         self._shown, self._replaying = None, False
         self.current = self.total or self.current
 
+    def shown(self) -> tuple[int, int | None]:
+        return self._shown or (self.current, self.total)
+
     def as_meta(self, updated_at: str) -> bytes:
-        """The scripts rely on the first two keys being first."""
-        current, total = self._shown or (self.current, self.total)
         self.meta["updated_at"] = updated_at
-        ours = {"current_step": current, "updated_at": updated_at, "total_steps": total, "message": self.message}
-        return to_json(ours)[:-1] + self._private + b"}"
+        return b'{"current_step":%d,"updated_at":"%b",%b' % (self.shown()[0], updated_at.encode(), self.meta_tail())
+
+    def meta_tail(self) -> bytes:
+        """The part of the JSON that stays as it is while a map's forks move the bar."""
+        return to_json({"total_steps": self.shown()[1], "message": self.message})[1:-1] + self._private + b"}"
 
     def _changed(self) -> None:
         if self.total is not None:
@@ -85,14 +89,14 @@ class Progress:
                 self._shown = None
 
     @staticmethod
-    def _private_part(meta: dict[str, Any]) -> bytes:
-        private = {name: value for name, value in meta.items() if name not in _OURS}
-        return b"," + as_json("job.meta", private, MAX_DATA)[1:-1] if private else b""
+    def _private_part(meta: dict[str, Any], limit: float) -> bytes:
+        private = {name: value for name, value in meta.items() if name not in PROGRESS_KEYS}
+        return b"," + as_json("job.meta", private, limit)[1:-1] if private else b""
 
 
 def _count(name: str, value: Any) -> int:
     try:
-        if 0 <= (count := int(value)) <= _MOST_STEPS:
+        if 0 <= (count := int(value)) <= MOST_STEPS:
             return count
     except (TypeError, ValueError, OverflowError):
         pass

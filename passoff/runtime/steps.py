@@ -1,6 +1,6 @@
 """Steps: run once, recorded, and replayed.
 
-A record is a line of JSON facts and, for a step that returned, a second line with its value.
+A record is a line of `StepFacts`, then the value or the exception, as JSON or as a reference to a file.
 """
 
 import asyncio
@@ -12,11 +12,12 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from passoff.errors import Fail, Misuse, RetryAfter
+from passoff.model.record import ClaimedJob, StepFacts, error_summary, step_field
 from passoff.model.spec import TEN_YEARS
 from passoff.running import Current, running_step
 from passoff.runtime import failures, values
 from passoff.runtime.journal import Journal
-from passoff.store.holder import ClaimedJob
+from passoff.runtime.storage import Storage
 
 _LONGEST_BACKOFF = 300
 
@@ -26,12 +27,15 @@ def backoff(tries: int) -> float:
 
 
 class Steps:
-    def __init__(self, job: ClaimedJob, retries: int, journal: Journal, should_yield: Callable[[], None]) -> None:
-        self._parcel = job
-        self._retries = retries
+    def __init__(
+        self, job: ClaimedJob, retries: int, journal: Journal, storage: Storage, should_yield: Callable[[], None]
+    ) -> None:
+        self._job = job
+        self.retries = retries
         self._journal = journal
-        self._stored = job.steps
-        self._unseen = {field for field in job.steps if field.startswith("step:")}
+        self._storage = storage
+        self._stored = journal.stored
+        self._unseen: set[str] = set()
         self._seen: set[str] = set()
         self._raised: list[tuple[Exception, str]] = []
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -40,8 +44,11 @@ class Steps:
         """How many steps this attempt has run to a record."""
         self.should_yield = should_yield
         """Called before new work. It may end the attempt."""
-        if not self._unseen:
-            journal.progress.end_replay()
+
+    def resume(self) -> None:
+        """Call once the journal has loaded the records of earlier attempts."""
+        self._unseen = {field for field in self._stored if field.startswith("step:")}
+        self.replayed()
 
     async def run(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         journal = self._journal
@@ -49,13 +56,13 @@ class Steps:
             record = self.enter(name)
             await self._await_cancel(name)
             if record:
-                return self._replay(name, fn, *record)
+                return await self._replay(name, fn, *record)
             self.begin(name)
         except Misuse as misuse:
             journal.refuse(misuse)
         return await self._start(name, fn, args, kwargs)
 
-    async def settle(self) -> None:
+    async def wait_for_running(self) -> None:
         """Waits for the steps that are still running."""
 
     def sleep(self, name: str, seconds: float) -> None:
@@ -76,9 +83,9 @@ class Steps:
                 raise Misuse(f"The sleep {name!r} needs a number of seconds, of ten years at most.")
         except Misuse as misuse:
             journal.refuse(misuse)
-        journal.leave(journal.writer.pause(seconds, "sleep", f"Sleeping for {seconds:g} s."))
+        journal.pause(seconds, "sleep", f"Sleeping for {seconds:g} s.")
 
-    def enter(self, name: str, kind: str | None = None) -> tuple[dict[str, Any], str] | None:
+    def enter(self, name: str, kind: str | None = None) -> tuple[StepFacts, str] | None:
         """Takes a name, and returns what an earlier attempt recorded under it."""
         self._journal.check()
         if not isinstance(name, str) or not name:
@@ -97,13 +104,14 @@ class Steps:
         if field not in self._stored:
             return None
         head, _, value = self._stored.pop(field).partition("\n")
-        facts = from_json(head)
+        facts: StepFacts = from_json(head)
         if facts.get("kind") != kind:
             raise Misuse(f"{name!r} was recorded as another kind of step. Rename it.")
         return facts, value
 
     def begin(self, name: str) -> None:
         self.should_yield()
+        self._storage.check_room(f"The step {name!r}")
         with self._journal.lock:
             self._journal.progress.end_replay()
             self._journal.progress.say(name)
@@ -114,26 +122,27 @@ class Steps:
             with self._journal.lock:
                 self._journal.progress.end_replay()
 
-    def describe(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> tuple[str, bytes]:
-        facts |= {"attempt": self._parcel.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
+    def describe(self, name: str, facts: StepFacts, began: float, value: bytes = b"") -> tuple[str, bytes]:
+        facts |= {"attempt": self._job.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
         return field_of(name), to_json(facts) + b"\n" + value
 
-    def put(self, name: str, facts: dict[str, Any], began: float, value: bytes = b"") -> None:
+    def put(self, name: str, facts: StepFacts, began: float, value: bytes = b"") -> None:
         self._journal.put(*self.describe(name, facts, began, value))
 
     def retry_if_allowed(self, error: Exception, name: str | None = None) -> None:
         """Ends the attempt if the error earns another. Code outside steps has its own tries between each two steps."""
         journal, is_final = self._journal, failures.find(Fail, error) is not None
         if not is_final and (later := failures.find(RetryAfter, error)):
-            journal.leave(journal.writer.pause(later.seconds, "later", f"Asked to wait for {later.seconds:g} s."))
-        field = f"tries:{field_of(name) if name else len(self._seen)}"
+            journal.pause(later.seconds, "later", f"Asked to wait for {later.seconds:g} s.")
+        # A retry by hand gives every step its tries afresh.
+        field = f"tries{self._job.state.get('revivals', '')}:{field_of(name) if name else len(self._seen)}"
         tries = int(self._stored.get(field, 0)) + 1
-        if tries > self._retries or is_final:
+        if tries > self.retries or is_final:
             return
         journal.put(field, b"%d" % tries)
         journal.log.logger.warning("Try %d of %s failed", tries, repr(name) if name else "the handler", exc_info=error)
         wait = backoff(tries)
-        journal.leave(journal.writer.pause(wait, "retry", f"Trying again in {wait:.1f} s."))
+        journal.pause(wait, "retry", f"Trying again in {wait:.1f} s.")
 
     def raised(self, error: Exception, field: str) -> Exception:
         """Notes that this exception stands for the failure recorded in `field`."""
@@ -165,19 +174,20 @@ class Steps:
         except Misuse as misuse:
             self._journal.refuse(misuse)
 
-    def _replay(self, name: str, fn: Callable[..., Any], facts: dict[str, Any], value: str) -> Any:
+    async def _replay(self, name: str, fn: Callable[..., Any], facts: StepFacts, value: str) -> Any:
         self._count(facts)
         self.replayed()
+        raw = await self._storage.get(value)
         if "error" in facts:
-            error = failures.rebuild(facts["error"])
+            error = failures.rebuild(from_json(raw))
             error.add_note(f"Recorded on attempt {facts['attempt']}, in the step {name!r}.")
             raise self.raised(error, field_of(name))
-        return values.restore(f"The result of the step {name!r}", values.result_shape(fn), value)
+        return values.restore(f"The result of the step {name!r}", values.result_shape(fn), raw)
 
     async def _perform(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         journal, began = self._journal, time.time()
         moves = journal.progress.moves_by_hand
-        token = running_step.set(Current(f"{self._parcel.id} {name}"))
+        token = running_step.set(Current(f"{self._job.uid} {name}"))
         try:
             value = await journal.bridge.call(fn, args, kwargs)
         except Misuse:
@@ -185,28 +195,28 @@ class Steps:
         except Exception as error:
             self.retry_if_allowed(error, name)
             record = failures.describe(error)
-            await self._record(name, {"error": record}, b"", began, moves)
+            await self._record(name, {"error": error_summary(record)}, to_json(record), began, moves)
             # The handler gets what a replay would get, so that it takes the same branch every time.
             raise self.raised(failures.rebuild(record, error), field_of(name)) from error
         finally:
             running_step.reset(token)
-        raw, value = values.keep(f"The result of the step {name!r}", values.result_shape(fn), value)
+        raw, value = values.round_trip(f"The result of the step {name!r}", values.result_shape(fn), value)
         await self._record(name, {}, raw, began, moves)
         return value
 
-    async def _record(self, name: str, facts: dict[str, Any], value: bytes, began: float, moves: int) -> None:
-        journal = self._journal
+    async def _record(self, name: str, facts: StepFacts, value: bytes, began: float, moves: int) -> None:
+        journal, value = self._journal, await self._storage.put(f"The result of the step {name!r}", value)
         with journal.lock:
             if journal.progress.moves_by_hand != moves:
                 # Replay skips the function, and with it the progress that the function set.
-                facts["progress"] = [journal.progress.current, journal.progress.total]
+                facts["progress"] = (journal.progress.current, journal.progress.total)
             if "error" not in facts:
                 journal.progress.advance()
             self.put(name, facts, began, value)
             self.recorded += 1
-        await journal.write(journal.writer.record())
+        await journal.commit()
 
-    def _count(self, facts: dict[str, Any]) -> None:
+    def _count(self, facts: StepFacts) -> None:
         progress = self._journal.progress
         with self._journal.lock:
             if "progress" in facts:
@@ -216,4 +226,4 @@ class Steps:
 
 
 def field_of(name: str) -> str:
-    return "step:" + failures.printable(name)
+    return step_field(failures.printable(name))

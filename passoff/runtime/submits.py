@@ -6,17 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 
 from passoff.definition import definition_of
 from passoff.errors import Misuse
 from passoff.model.options import JobOptions, bad_options
 from passoff.model.spec import FunctionSpec
+from passoff.model.storage import LARGEST_INLINE, FileRef
 from passoff.runtime import values
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.journal import Journal
 from passoff.runtime.steps import Steps
-from passoff.store.post import Post
+from passoff.store import attempts
+from passoff.store.posting import Post
 
 _WAIT_FOR_ROOM = 5
 
@@ -29,34 +30,39 @@ async def submit(
     form: BaseModel | dict[str, Any],
     options: dict[str, Any],
 ) -> str:
-    journal, job_id = attempt.journal, attempt.job.id
+    journal, storage = attempt.journal, attempt.storage
     # Made from the step's identity, so that a submit which is repeated finds its job already there.
-    child_id = hashlib.sha256(f"submit {job_id} {name}".encode(errors="backslashreplace")).hexdigest()[:32]
+    child_id = hashlib.sha256(f"submit {storage.uid} {name}".encode(errors="backslashreplace")).hexdigest()[:32]
     try:
         if steps.enter(name, "submit"):
             steps.replayed()
             return child_id
         steps.begin(name)
         spec = await _spec_of(journal, function)
-        post = Post(spec, _as_posted(name, form, spec), child_id, options=_checked(options))
+        form_json = _as_posted(name, form, spec)
+        post = Post(spec, {}, child_id, options=_checked(options))
     except Misuse as misuse:
         journal.refuse(misuse)
+    stored: bytes | FileRef = form_json
+    if len(form_json) > LARGEST_INLINE:
+        await journal.write(attempts.expect_files(post.ids()))
+        stored = await storage.insist(post.write_form, storage.files, form_json)
     field, record = steps.describe(name, {"kind": "submit"}, time.time())
-    reply = await journal.write(journal.writer.submit(post, attempt.host.backlog, field, record))
-    if reply is not True:
-        journal.leave(journal.writer.pause(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full."))
+    new_job = post.as_job(stored, journal.link.now())
+    if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) == "full":
+        journal.pause(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
     return child_id
 
 
 async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> FunctionSpec:
     if definition := definition_of(function):
         return definition.spec
-    if isinstance(function, str) and (found := await journal.write(journal.writer.look_up(function)))[0]:
-        return FunctionSpec.model_validate_json(found[0])
+    if isinstance(function, str) and (found := (await journal.write(attempts.look_up(function)))[0]):
+        return FunctionSpec.model_validate_json(found)
     raise Misuse("ctx.submit needs a handler marked with @function, or the name of one that a worker has published.")
 
 
-def _as_posted(name: str, form: BaseModel | dict[str, Any], spec: FunctionSpec) -> dict[str, Any]:
+def _as_posted(name: str, form: BaseModel | dict[str, Any], spec: FunctionSpec) -> bytes:
     what = f"The form of {name!r}"
     if not isinstance(form, BaseModel | dict) or spec.takes_files():
         raise Misuse(f"{what} must be a dict or a pydantic model, for a function that takes no uploads.")
@@ -64,8 +70,7 @@ def _as_posted(name: str, form: BaseModel | dict[str, Any], spec: FunctionSpec) 
     # A secret is written as stars, which would reach the other job in its place.
     if b'"**********"' in raw:
         raise Misuse(f"{what} holds a secret. Pass a dict, with the secret's get_secret_value().")
-    posted: dict[str, Any] = from_json(raw)
-    return posted
+    return raw
 
 
 def _checked(options: dict[str, Any]) -> JobOptions:

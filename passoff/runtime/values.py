@@ -12,8 +12,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from passoff.errors import Misuse
+from passoff.model.storage import KIB
 
-KIB = 1024
 MAX_STEP = 1024 * KIB
 MAX_RESULT = 16 * 1024 * KIB
 MAX_DATA = 64 * KIB
@@ -21,7 +21,7 @@ MAX_DATA = 64 * KIB
 _PLAIN: TypeAdapter[Any] = TypeAdapter(Any)
 
 
-def check_size(what: str, raw: bytes, limit: int) -> bytes:
+def check_size(what: str, raw: bytes, limit: float) -> bytes:
     if len(raw) > limit:
         raise Misuse(
             f"{what} takes {len(raw):,} bytes as JSON, and the limit is {limit:,}. "
@@ -30,7 +30,7 @@ def check_size(what: str, raw: bytes, limit: int) -> bytes:
     return raw
 
 
-def as_json(what: str, value: object, limit: int) -> bytes:
+def as_json(what: str, value: object, limit: float) -> bytes:
     """For values that are shown, and never read back into the handler."""
     try:
         raw = to_json(value)
@@ -43,7 +43,7 @@ def as_json(what: str, value: object, limit: int) -> bytes:
     return check_size(what, raw, limit)
 
 
-def keep(what: str, shape: TypeAdapter[Any], value: object) -> tuple[bytes, Any]:
+def round_trip(what: str, shape: TypeAdapter[Any], value: object) -> tuple[bytes, Any]:
     """Returns the JSON, and the value as every attempt will see it."""
     cause = None
     try:
@@ -88,7 +88,7 @@ def shape_of(hint: Any, module: str) -> TypeAdapter[Any]:
 
 
 def _shape(hint: Hashable, module: str) -> TypeAdapter[Any]:
-    """A hint that pydantic cannot use leaves plain JSON, and `keep` says so if that is not enough."""
+    """A hint that pydantic cannot use leaves plain JSON, and `round_trip` says so if that is not enough."""
     try:
         scope = vars(sys.modules[module]) if module in sys.modules else {}
         resolved = get_type_hints(SimpleNamespace(__annotations__={"it": hint}), scope, include_extras=True)["it"]

@@ -1,8 +1,9 @@
-"""All Redis access. Each change of a job's state is one named operation in `lua/`; `lua/keys.lua` lists every key."""
+"""All Redis access. Each subject is a module whose operations are in the Lua file of the same name.
 
-from passoff.store.connection import StoreAway
-from passoff.store.jobs import Refused
-from passoff.store.post import Post
+`lua/` holds what those share, and `lua/keys.lua` lists every key.
+"""
+
+from passoff.store.errors import Refused, StoreAway
 from passoff.store.store import Store
 
-__all__ = ["Post", "Refused", "Store", "StoreAway"]
+__all__ = ["Refused", "Store", "StoreAway"]

@@ -1,13 +1,33 @@
-"""Turns the facts that Redis holds about a job into its checkup."""
+"""Looking at a job: the facts that Redis holds about it, and the checkup that they make."""
 
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 from datetime import datetime
-from math import ceil
-from typing import Any
+from math import ceil, inf
+from typing import Any, Literal, Required, TypedDict, TypeVar, cast
 
 from pydantic_core import from_json
 
-from passoff.model.checkup import Checkup, Status
-from passoff.store.records import iso, read_result
+from passoff.model.checkup import ENDS, Checkup, Status
+from passoff.model.origins import parse_origin
+from passoff.model.record import JobConfig, JobState, read_config, read_meta
+from passoff.model.times import iso
+from passoff.store import stock
+from passoff.store.errors import FilesAway, Refusal, Refused
+from passoff.store.operation import Op, operation
+from passoff.store.results import read_value
+from passoff.store.store import Store
+
+R = TypeVar("R")
+
+JOB_ID = re.compile("[A-Za-z0-9_-]{1,1000}")
+"""What RQ allows."""
+
+# A job's place in line and its worker's silence change with no announcement.
+_LOOK_AGAIN = 2.5
 
 _SCHEDULED = {
     "delay": "Due to start at {due}.",
@@ -15,6 +35,7 @@ _SCHEDULED = {
     "later": "Asked to wait. The next try is due at {due}.",
     "sleep": "Paused until {due}.",
     "lingering": "Waiting for the earlier attempt to stop.",
+    "alone": "Its worker stopped, so it will carry on from its last step. Waiting for a process of its own.",
 }
 _REQUEUED = {
     "crash": "Its worker stopped, so it will carry on from its last step. ",
@@ -22,72 +43,166 @@ _REQUEUED = {
 }
 
 
-def to_checkup(facts: dict[str, Any]) -> Checkup:
-    job, meta = facts["job"], from_json(facts["meta"])
+class Facts(TypedDict, total=False):
+    """From `lua/facts.lua`."""
+
+    id: Required[str]
+    origin: Required[str]
+    config: Required[str]
+    state: Required[JobState]
+    created_at: Required[str]
+    meta: str
+    data: str
+    error: str
+    result: str
+    position: int
+    due: float
+    served: bool
+    paused: bool
+    image: str
+    idle: bool
+    quiet: bool
+    ids: list[str]
+
+
+Missing = Literal["stray", False]
+"""The job has yet to be adopted, or there is none."""
+
+
+@operation
+def _look(id: str, brief: bool) -> Facts | Missing: ...
+@operation
+def output(uid: str, filename: str) -> str | Literal[False]:
+    """The stored name of a file that the job saved."""
+
+
+async def about_job(store: Store, job_id: str, op: Op[R | Missing]) -> R | None:
+    """Runs an operation on one job, which stock RQ may have made. None if there is no such job."""
+    reply = await store.call(op) if JOB_ID.fullmatch(job_id) else False
+    if reply == "stray" and await stock.adopt(store, [job_id]):
+        reply = await store.call(op)
+    return None if reply is False or reply == "stray" else reply
+
+
+def unless_refused(reply: Facts | Refusal) -> Facts:
+    if "refused" in reply:
+        raise Refused(cast(Refusal, reply))
+    return reply
+
+
+async def find_facts(store: Store, job_id: str, *, brief: bool = False) -> Facts | None:
+    """`brief` leaves out the result and the data."""
+    return await about_job(store, job_id, _look(job_id, brief))
+
+
+def config_in(facts: Facts) -> JobConfig:
+    return read_config(facts["config"])
+
+
+def uid_in(facts: Facts) -> str:
+    return config_in(facts).get("uid", facts["id"])
+
+
+async def find(store: Store, job_id: str) -> Checkup | None:
+    facts = await find_facts(store, job_id)
+    return facts and await checkup_of(store, facts)
+
+
+async def follow(store: Store, job_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
+    """Yields the checkup at once and at each change, and again after a silence, until the job ends."""
+    with store.watching(job_id) as changed:
+        last, yielded, uid = None, 0.0, None
+        # The id of a job that stock RQ made can pass to another job, which this caller may have no right to see.
+        while (facts := await find_facts(store, job_id)) and (uid := uid or uid_in(facts)) == uid_in(facts):
+            checkup = await checkup_of(store, facts)
+            if checkup != last or time.monotonic() - yielded > repeat_after:
+                last, yielded = checkup, time.monotonic()
+                yield checkup
+            if checkup["status"] in ENDS:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_AGAIN):
+                    await changed.wait()
+            changed.clear()
+
+
+async def checkup_of(store: Store, facts: Facts) -> Checkup:
+    """With its result, wherever that is."""
+    checkup = brief_checkup(facts)
+    if stored := facts.get("result"):
+        checkup["result"] = from_json(read_value(stored))
+    elif checkup["status"] == "finished" and (file := facts["state"].get("result")):
+        try:
+            checkup["result"] = from_json(await store.files.read(uid_in(facts), file))
+        except FileNotFoundError:
+            raise FilesAway("The files store has lost this job's result.") from None
+    return checkup
+
+
+def brief_checkup(facts: Facts) -> Checkup:
+    state, config = facts["state"], config_in(facts)
+    meta = read_meta(facts.get("meta"), config.get("steps"))
     # To RQ, a job that waits for its forks is deferred. To its sender, it is running.
-    status: Status = "started" if job["status"] == "deferred" else job["status"]
+    status: Status = "started" if state["status"] == "deferred" else state["status"]
     current, total = meta["current_step"], meta["total_steps"]
-    updated_at = meta["updated_at"]
+    queued_at = facts["created_at"][:23] + "Z"
     checkup: Checkup = {
-        "id": job["id"],
-        "function": job["fn"],
+        "id": facts["id"],
+        "function": parse_origin(facts["origin"]).function,
         "status": status,
         "current_step": current,
         "total_steps": total,
         "percent": 100 if status == "finished" else min(99, 100 * current // total) if total else None,
         "message": meta["message"],
-        "data": from_json(facts["data"]) if facts["data"] else {},
+        "data": from_json(facts["data"]) if "data" in facts else {},
         "waiting": _waiting(facts),
         "position": facts.get("position"),
-        "eta_seconds": _eta(facts, current, total, updated_at) if status == "started" else None,
-        "attempt": max(job["attempt"], 1),
-        "queued_at": iso(job["posted"] / 1000),
-        "updated_at": max(updated_at, iso(job["since"] / 1000)),
-        "result": read_result(facts["result"]) if facts.get("result") else None,
-        "error": from_json(facts["error"]) if facts["error"] else None,
+        "eta_seconds": _eta(facts, meta) if status == "started" else None,
+        "attempt": max(state["attempt"], 1),
+        "queued_at": queued_at,
+        "updated_at": max(meta["updated_at"], iso(state["since"] / 1000) if "since" in state else queued_at),
+        "result": None,
+        "error": from_json(facts["error"]) if "error" in facts else None,
     }
-    if status == "finished" and "redirect" in job:
-        checkup["redirect"] = job["redirect"].replace("{id}", job["id"])
-    if len(facts.get("ids", ())) > 1:
+    if status == "finished" and "redirect" in config:
+        checkup["redirect"] = config["redirect"].replace("{id}", facts["id"])
+    if "ids" in facts:
         checkup["ids"] = facts["ids"]
     return checkup
 
 
-def _waiting(facts: dict[str, Any]) -> str | None:
-    job = facts["job"]
-    if job["status"] == "scheduled":
-        return _SCHEDULED[job["why"]].format(due=iso(ceil(job["due"] / 1000))[:19].replace("T", " ") + " UTC")
-    if job["status"] == "queued":
-        return _REQUEUED.get(job.get("why"), "") + (_obstacle(facts) or _line(facts))
-    if job["status"] == "deferred" and (facts["idle"] or not facts["served"]):
+def _waiting(facts: Facts) -> str | None:
+    status, why = facts["state"]["status"], facts["state"].get("why", "delay")
+    if status == "scheduled":
+        return _SCHEDULED[why].format(due=iso(ceil(facts["due"]))[:19].replace("T", " ") + " UTC")
+    if status == "queued":
+        return _REQUEUED.get(why, "") + (_obstacle(facts) or _place(facts["position"] - 1))
+    if status == "deferred" and (facts["idle"] or not facts["served"]):
         return _obstacle(facts) or "Waiting for a turn at its next item."
     if facts.get("quiet"):
         return "Its worker has gone quiet. Waiting for it to come back, or for another worker to carry on."
     return None
 
 
-def _obstacle(facts: dict[str, Any]) -> str | None:
+def _obstacle(facts: Facts) -> str | None:
     if facts["paused"]:
         return "The queue is paused."
-    if facts["image"]:
-        return (
-            "A worker is starting." if facts["image"] == "ready" else "Waiting for a worker, which is failing to start."
-        )
+    if image := facts.get("image"):
+        return "A worker is starting." if image == "ready" else "Waiting for a worker, which is failing to start."
     return None if facts["served"] else "Waiting for a worker: no worker serves this queue right now."
 
 
-def _line(facts: dict[str, Any]) -> str:
-    ahead = facts["position"] - 1
+def _place(ahead: int) -> str:
     return f"In line behind {ahead:,} other job{'s' * (ahead > 1)}." if ahead else "Next in line."
 
 
-def _eta(facts: dict[str, Any], current: int, total: int | None, updated_at: str) -> int | None:
+def _eta(facts: Facts, meta: dict[str, Any]) -> int | None:
     """Assumes that the remaining steps go at the pace of this attempt's."""
-    job = facts["job"]
-    done = current - job["first_step"]
-    if not total or done <= 0 or facts.get("quiet"):
+    state, current, total = facts["state"], meta["current_step"], meta["total_steps"]
+    done = current - state.get("first_step", 0)
+    if not total or done <= 0 or facts.get("quiet") or not meta["updated_at"]:
         return None
-    elapsed = datetime.fromisoformat(updated_at).timestamp() - job["started"] / 1000
+    elapsed = datetime.fromisoformat(meta["updated_at"]).timestamp() - state["started"] / 1000
     # One quick first step says nothing about the rest.
     left: float = elapsed / done * (total - current)
     return ceil(left) if elapsed >= 1 else None

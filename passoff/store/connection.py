@@ -1,61 +1,56 @@
 """The way to Redis: operations from any thread go out in batches, one script call and one fsync each."""
 
 import asyncio
-import hashlib
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
-from importlib.resources import files
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-import msgpack
+from hiredis import ReplyError
+from redis import Redis as BlockingRedis
 from redis import RedisError
 from redis.asyncio import ConnectionPool, Redis
-from redis.connection import parse_url
-from redis.exceptions import NoScriptError
-from redis.exceptions import TimeoutError as RedisTimeout
+
+from passoff.model.record import FORMAT
+from passoff.process.background import keep_running
+from passoff.store import script
+from passoff.store.errors import StoreAway, StoreError
+from passoff.store.operation import Op, Reply, SetOp, pack, pack_set, unpack
+from passoff.store.wire import SILENCE, TROUBLE, Wire, patience_for
 
 log = logging.getLogger("passoff.store")
 
-# In order: each part uses only those before it.
-_PARTS = """keys prelude limits job forks checkup callbacks post control lease claim attempt map files cron catalog
-    sweep overview admin scaler dispatch"""
-SCRIPT = "\n".join(files(__package__).joinpath(f"lua/{part}.lua").read_text() for part in _PARTS.split())
-_SHA = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
+R = TypeVar("R")
 
 _BATCH_OPS = 400
-_BATCH_BYTES = 4 * 1024 * 1024
-_TIMEOUT = 3.0
+_BATCH_BYTES = 256 * 1024
+_WORTH_A_BATCH, _LINGER, _MOST_LINGERS = 50, 0.003, 6
 _NEVER = 2**53
-_TROUBLE = (RedisError, OSError)
-
-Reply = Callable[[Any], None]
-"""Gets an operation's reply, or an exception, on the connection's loop."""
+_UNWRITABLE = ("OOM", "READONLY", "MISCONF")
 
 
-class StoreAway(Exception):
-    """Redis did not answer, or takes no writes."""
+def plain_client(url: str) -> BlockingRedis:
+    """For RQ's objects, and so for a handler's `get_current_job().connection`. It connects on first use."""
+    return BlockingRedis.from_url(url)
 
 
-class StoreError(Exception):
-    """An operation failed inside Redis."""
+class _Call(NamedTuple):
+    """One call of a Lua function: an operation, or a set of them."""
 
+    op: Op[Any]
+    parts: list[bytes]
 
-def check_url(url: str) -> str:
-    parse_url(url)  # type: ignore[no-untyped-call]
-    return url
+    def packed(self) -> bytes:
+        return pack_set(self.op, self.parts) if type(self.op) is SetOp else self.parts[0]
 
-
-def pack(op: dict[str, Any]) -> bytes:
-    # Lua's MessagePack predates the binary type, and its strings are bytes anyway.
-    packed: bytes = msgpack.packb(op, use_bin_type=False, unicode_errors="backslashreplace")
-    return packed
-
-
-def as_bytes(text: str) -> bytes:
-    """Recovers a binary value from a reply."""
-    return text.encode(errors="surrogateescape")
+    def values(self, raw: bytes | ReplyError) -> list[Any]:
+        if isinstance(raw, bytes):
+            return unpack(raw) if type(self.op) is SetOp else [unpack(raw)]
+        if str(raw).startswith(_UNWRITABLE):
+            return [StoreAway(str(raw).partition(" < ")[0]) for _ in self.parts]
+        return [StoreError(f"{self.op.name}: {script.locate(str(raw))}") for _ in self.parts]
 
 
 class Connection:
@@ -66,35 +61,38 @@ class Connection:
 
     def __init__(self, url: str, *, retrying: bool) -> None:
         self._pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
-        self._socket = self._pool.make_connection()  # type: ignore[no-untyped-call]
+        self._wire = Wire(self._pool)
         self._retrying = retrying
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[tuple[bytes, Reply]] = deque()
+        self._waiting: deque[tuple[bytes, Op[Any], Reply]] = deque()
         self._wake = asyncio.Event()
-        self._woken = False
+        self._is_idle = False
+        self._expected = 0
         self._away = False
         self._clock_offset: float | None = None
-        self._tasks = [self._loop.create_task(self._pump())]
+        self.is_outdated = asyncio.Event()
+        """Set on finding that Redis holds an older format."""
+        self._tasks = [self._loop.create_task(keep_running("connection", self._pump))]
 
-    def send(self, op: bytes, reply: Reply) -> None:
-        """Queues a packed operation, from any thread. Operations run in the order of these calls."""
-        self._waiting.append((op, reply))
-        if not self._woken:
-            self._woken = True
+    def send(self, op: Op[Any], reply: Reply) -> None:
+        """Queues an operation, from any thread. Operations run in the order of these calls."""
+        self._waiting.append((pack(op.arguments if type(op) is SetOp else op), op, reply))
+        if self._is_idle or len(self._waiting) == self._target():
+            self._is_idle = False
             self._loop.call_soon_threadsafe(self._wake.set)
 
-    async def call(self, op: str, /, **arguments: Any) -> Any:
-        future = self._loop.create_future()
+    def expect(self, count: int) -> None:
+        """Says that this many operations are about to be sent, so that they share batches. Each batch has a cost."""
+        self._expected += count
 
-        def reply(value: Any) -> None:
-            if not future.done():
-                future.set_result(value)
+    async def call(self, op: Op[R]) -> R:
+        future: asyncio.Future[R] = self._loop.create_future()
+        self.send(op, partial(_resolve, future))
+        return await future
 
-        self.send(pack({"op": op, **arguments}), reply)
-        value = await future
-        if isinstance(value, Exception):
-            raise value
-        return value
+    async def call_all(self, ops: Iterable[Op[R]]) -> list[R]:
+        """They share batches, within the bounds of each."""
+        return await asyncio.gather(*map(self.call, ops))
 
     def now(self) -> float:
         """Seconds on Redis's clock, never early, as of the last reply."""
@@ -103,51 +101,79 @@ class Connection:
     def client(self) -> Redis:
         return Redis(connection_pool=self._pool)
 
-    def listen(self, channel: str, hear: Callable[[list[str] | None], None]) -> None:
-        """Calls `hear` with each message's words, and with None on subscribing, since some may have been missed."""
-        self._tasks.append(self._loop.create_task(self._listen(channel, hear)))
+    def listen(self, channel: str, hear: Callable[[str | None], None]) -> None:
+        """Calls `hear` with each message, and with None on subscribing, since some may have been missed."""
+        self._tasks.append(self._loop.create_task(keep_running(channel, partial(self._listen, channel, hear))))
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._socket.disconnect(nowait=True)
+        await self._wire.close()
         await self._pool.disconnect()
 
     async def _pump(self) -> None:
         while True:
+            self._wake.clear()
+            self._is_idle = True
+            if not self._waiting:
+                await self._wake.wait()
+                continue
+            self._is_idle = False
+            await self._gather()
+            await self._deliver()
+
+    async def _gather(self) -> None:
+        """Waits for the operations that are expected, for as long as they keep coming."""
+        for _ in range(_MOST_LINGERS):
+            if (count := len(self._waiting)) >= self._target():
+                return
+            timer = self._loop.call_later(_LINGER, self._wake.set)
             await self._wake.wait()
             self._wake.clear()
-            self._woken = False
-            while self._waiting:
-                await self._deliver(self._next_batch())
+            timer.cancel()
+            if len(self._waiting) == count:
+                break
+        self._expected = 0
 
-    def _next_batch(self) -> list[tuple[bytes, Reply]]:
-        batch: list[tuple[bytes, Reply]] = []
-        size = 0
-        while self._waiting and len(batch) < _BATCH_OPS and size < _BATCH_BYTES:
-            batch.append(self._waiting.popleft())
-            size += len(batch[-1][0])
-        return batch
+    def _target(self) -> int:
+        return min(self._expected, _WORTH_A_BATCH)
 
-    async def _deliver(self, batch: list[tuple[bytes, Reply]]) -> None:
+    async def _deliver(self) -> None:
+        """Operations leave the queue only with their replies. Redis may stop short of the batch's end."""
         try:
-            values = await self._insist([op for op, _ in batch])
-        except _TROUBLE as error:
+            values = await self._insist()
+        except TROUBLE as error:
             # Those that queued up behind this batch have waited long enough too.
-            batch.extend(self._waiting.popleft() for _ in range(len(self._waiting)))
-            values = [StoreAway(str(error)) for _ in batch]
-        for (_, reply), value in zip(batch, values, strict=True):
-            reply(value)
+            values = [StoreAway(str(error)) for _ in range(len(self._waiting))]
+        self._expected = max(self._expected - len(values), 0)
+        for (_, op, reply), value in [(self._waiting.popleft(), value) for value in values]:
+            try:
+                reply(value)
+            except Exception:
+                log.exception("The reply to %s.%s could not be taken", op.module, op.name)
 
-    async def _insist(self, ops: list[bytes]) -> list[Any]:
+    def _next_batch(self) -> list[_Call]:
+        calls: list[_Call] = []
+        size = 0
+        for index in range(min(len(self._waiting), _BATCH_OPS)):
+            packed, op, _ = self._waiting[index]
+            if type(op) is SetOp and calls and calls[-1].op[:2] == op[:2]:
+                calls[-1].parts.append(packed)
+            else:
+                calls.append(_Call(op, [packed]))
+            if (size := size + len(packed)) > _BATCH_BYTES:
+                break
+        return calls
+
+    async def _insist(self) -> list[Any]:
         tries = 0
         while True:
             tries += 1
             try:
-                values = await self._exchange(ops)
-            except _TROUBLE as error:
-                await self._socket.disconnect(nowait=True)
+                replies = await self._exchange(self._next_batch())
+            except TROUBLE as error:
+                await self._wire.close()
                 if tries == 1 and not isinstance(error, TimeoutError):
                     continue
                 if not self._away:
@@ -160,44 +186,63 @@ class Connection:
                 if self._away:
                     self._away = False
                     log.info("Redis is back")
-                return values
+                return replies
 
-    async def _exchange(self, ops: list[bytes]) -> list[Any]:
-        sent = time.monotonic()
+    async def _exchange(self, calls: list[_Call]) -> list[Any]:
+        batch = [call.packed() for call in calls]
+        size, sent = sum(map(len, batch)), time.monotonic()
+        reply = await self._run("EVALSHA", script.SHA, batch, patience_for(size))
+        if isinstance(reply, ReplyError) and str(reply).startswith("NOSCRIPT"):
+            reply = await self._run("EVAL", script.SOURCE, batch, patience_for(size + len(script.SOURCE)))
+        if isinstance(reply, ReplyError):
+            raise RedisError(self._explain(str(reply)))
+        now, replies = reply[0], reply[1:]
+        self._clock_offset = (now + 1) / 1000 - sent
+        if not replies:
+            raise RedisError("Redis met the request too late")
+        return [value for call, raw in zip(calls, replies, strict=False) for value in call.values(raw)]
+
+    async def _run(self, command: str, code: str, batch: list[bytes], patience: float) -> Any:
         # Redis drops a batch that it meets after we have given up, so a refused post does not run after all.
-        deadline = int((self.now() + _TIMEOUT - 0.5) * 1000) if self._clock_offset is not None else _NEVER
-        give_up = "retrying" if self._retrying else deadline
-        async with asyncio.timeout(_TIMEOUT):
-            try:
-                await self._socket.send_command("EVALSHA", _SHA, 0, give_up, *ops)
-                raw = await self._socket.read_response()
-            except NoScriptError:
-                await self._socket.send_command("EVAL", SCRIPT, 0, give_up, *ops)
-                raw = await self._socket.read_response()
-        answer = msgpack.unpackb(raw, unicode_errors="surrogateescape")
-        self._clock_offset = (answer["now"] + 1) / 1000 - sent
-        if answer.get("late"):
-            raise RedisTimeout("Redis met the request too late")
-        values: list[Any] = answer["replies"]
-        for position, text, is_unwritable in answer["errors"]:
-            values[position] = StoreAway(text) if is_unwritable else StoreError(text)
-        return values
+        deadline = _NEVER if self._clock_offset is None else int((self.now() + patience - 0.5) * 1000)
+        await self._wire.send(command, code, 0, FORMAT, "retrying" if self._retrying else deadline, *batch)
+        return await self._wire.receive(patience)
 
-    async def _listen(self, channel: str, hear: Callable[[list[str] | None], None]) -> None:
+    def _explain(self, error: str) -> str:
+        kind, _, stored = error.partition(" ")
+        if kind != "FORMAT":
+            return script.locate(error.partition(" < ")[0] if error.startswith(_UNWRITABLE) else error)
+        if float(stored) > FORMAT:
+            return f"it holds format {stored}, from a newer Passoff. Upgrade this one."
+        self.is_outdated.set()
+        return f"its data is being migrated to format {FORMAT}."
+
+    async def _listen(self, channel: str, hear: Callable[[str | None], None]) -> None:
+        wire = Wire(self._pool)
         while True:
-            socket = self._pool.make_connection()  # type: ignore[no-untyped-call]
             try:
-                async with asyncio.timeout(_TIMEOUT):
-                    await socket.send_command("SUBSCRIBE", channel)
-                    await socket.read_response()
+                await wire.send("SUBSCRIBE", channel)
+                if isinstance(refusal := await wire.receive(), ReplyError):
+                    raise RedisError(str(refusal))
                 hear(None)
-                pinged = False
-                while (message := await socket.read_response(timeout=2 * _TIMEOUT)) or not pinged:
-                    if pinged := message is None:
-                        await socket.send_command("PING")
-                    elif message[0] == b"message":
-                        hear(message[2].decode().split())
-            except _TROUBLE:
+                while True:
+                    try:
+                        message = await wire.receive(2 * SILENCE)
+                    except TimeoutError:
+                        await wire.send("PING")
+                        message = await wire.receive()
+                    if isinstance(message, list) and message[0] == b"message":
+                        hear(message[2].decode(errors="surrogateescape"))
+            except TROUBLE:
                 await asyncio.sleep(0.2)
             finally:
-                await socket.disconnect(nowait=True)
+                await wire.close()
+
+
+def _resolve(future: asyncio.Future[Any], value: Any) -> None:
+    if future.done():
+        return
+    if isinstance(value, Exception):
+        future.set_exception(value)
+    else:
+        future.set_result(value)

@@ -6,14 +6,27 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Literal, TypedDict
 
-from passoff.store.connection import Connection, Reply, pack
-from passoff.store.holder import ClaimedJob
+from passoff.model.record import ClaimedJob
+from passoff.store.connection import Connection
+from passoff.store.operation import Op, Reply, operation
 
 # Starts are spaced 6% wider than the rate asks, so that the jitter of a network does not bunch them over it.
 _MARGIN = 1.06
 # A start that is later than this could bunch with the following ones, so it gives up its turn, but not for ever.
 _TOO_LATE, _MOST_TURNS_MISSED = 0.045, 3
+
+
+class _Admission(TypedDict, total=False):
+    wait: float
+    """Milliseconds until the start that has been reserved. Absent while the token is still behind others."""
+
+
+@operation
+def _enter(id: str, execution: str, name: str, token: str, gap: float | None) -> _Admission | Literal[False]: ...
+@operation
+def _leave(id: str, execution: str, name: str, token: str) -> object: ...
 
 
 class Limits:
@@ -27,7 +40,9 @@ class Limits:
     def turn(self, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None) -> "Turn":
         return Turn(self, job, name, per_second, at_once)
 
-    async def wait_for_turn(self, token: str, request: dict[str, object], is_lost: Callable[[], bool]) -> bool:
+    async def wait_for_turn(
+        self, token: str, request: Op[_Admission | Literal[False]], is_paced: bool, is_lost: Callable[[], bool]
+    ) -> bool:
         if not self._listening:
             self._listening = True
             self.connection.listen("passoff:turns", self._hear)
@@ -37,7 +52,7 @@ class Limits:
             while True:
                 called.clear()
                 asked = time.monotonic()
-                reply = await self.connection.call("enter_limit", **request)
+                reply = await self.connection.call(request)
                 if reply is False:
                     return False
                 if not reply:
@@ -52,14 +67,14 @@ class Limits:
                     return False
                 # A delay that every start has bunches none of them.
                 late = time.monotonic() - asked - reply["wait"] / 1000 - self._round_trip
-                if not request["gap"] or late < _TOO_LATE or missed == _MOST_TURNS_MISSED:
+                if not is_paced or late < _TOO_LATE or missed == _MOST_TURNS_MISSED:
                     return True
                 missed += 1
         finally:
             del self._waiting[token]
 
-    def _hear(self, tokens: list[str] | None) -> None:
-        for token in self._waiting if tokens is None else self._waiting.keys() & tokens:
+    def _hear(self, tokens: str | None) -> None:
+        for token in self._waiting if tokens is None else self._waiting.keys() & tokens.split():
             self._waiting[token].set()
 
 
@@ -72,10 +87,9 @@ class Turn:
         self._limits = limits
         self._holds_a_share = at_once is not None
         self._token = f"{secrets.token_hex(8)}/{at_once or 0}"
-        self._request: dict[str, object] = {
-            **{"id": job.id, "origin": job.origin, "execution": job.execution},
-            **{"name": name, "token": self._token, "gap": per_second and 1000 * _MARGIN / per_second},
-        }
+        self._is_paced = per_second is not None
+        self._request = _enter(job.id, job.execution, name, self._token, per_second and 1000 * _MARGIN / per_second)
+        self._leaving = _leave(job.id, job.execution, name, self._token)
 
     def enter(self, is_lost: Callable[[], bool], reply: Reply) -> None:
         """The reply is false if the attempt has lost its job."""
@@ -83,7 +97,7 @@ class Turn:
         def done(future: Future[bool]) -> None:
             reply(not future.cancelled() and (future.exception() or future.result()))
 
-        waiting = self._limits.wait_for_turn(self._token, self._request, is_lost)
+        waiting = self._limits.wait_for_turn(self._token, self._request, self._is_paced, is_lost)
         self._waiting = asyncio.run_coroutine_threadsafe(waiting, self._limits.loop)
         self._waiting.add_done_callback(done)
 
@@ -91,6 +105,5 @@ class Turn:
         self._waiting.cancel()
         if self._holds_a_share:
             # Through the loop, so that it follows any request that the canceled wait has still to send.
-            op = pack({"op": "leave_limit", **self._request})
             loop = self._limits.loop
-            loop.call_soon_threadsafe(loop.call_soon, self._limits.connection.send, op, lambda _: None)
+            loop.call_soon_threadsafe(loop.call_soon, self._limits.connection.send, self._leaving, lambda _: None)

@@ -1,36 +1,47 @@
 """What the scaler reads from Redis, and what it reports there. Nothing that it reads can name an image or a command."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from pydantic_core import to_json
 
+from passoff.model.origins import parse_origin
+from passoff.model.times import millis
+from passoff.store import overview
 from passoff.store.connection import Connection
-from passoff.store.overview import ImageRow, WorkerRow, worker_rows
-from passoff.store.records import millis
+from passoff.store.overview import ImageRow, WorkerRow
 
 
 @dataclass
 class Demand:
     jobs: dict[str, int]
-    """By function, those in line or soon due."""
+    """By function, those that are queued or soon due."""
     forks: dict[str, int]
     workers: dict[str, WorkerRow]
     """By host name."""
     started: dict[str, int]
-    """For each function in the catalog, how many jobs have ever started."""
+    """For each function that is in the catalog, how many jobs have ever started."""
     running: dict[str, int]
 
 
-async def demand(connection: Connection, lead: float) -> Demand:
-    found = await connection.call("demand", lead=millis(lead))
-    waiting = found["waiting"] or {}
+async def demand(connection: Connection, functions: Collection[str], lead: float) -> Demand:
+    found = await connection.call(overview.installation())
+    published = [name for name in found["functions"] if name in functions]
+    names = [name for name in await connection.call(overview.origins()) if parse_origin(name).function in functions]
+    counts = await connection.call_all(overview.count(name, millis(lead)) for name in names)
+    replies = await connection.call_all(overview.activity(name, millis(lead)) for name in published)
+    activity = dict(zip(published, replies, strict=True))
+    jobs, forks = Counter(name for name, each in activity.items() if each["tick_is_near"]), Counter[str]()
+    for origin, counted in zip(map(parse_origin, names), counts, strict=True):
+        if not counted["paused"]:
+            (forks if origin.forks else jobs)[origin.function] += counted["jobs"]["queued"] + counted["due"]
     return Demand(
-        {name: counts["jobs"] for name, counts in waiting.items()},
-        {name: counts["forks"] for name, counts in waiting.items()},
-        {worker["host"]: worker for worker in worker_rows(found["holders"]) if worker["host"]},
-        found["started"] or {},
-        found["running"] or {},
+        jobs,
+        forks,
+        {worker["host"]: worker for worker in overview.worker_rows(found["leases"]) if worker["host"]},
+        {name: each["started"] for name, each in activity.items()},
+        {name: each["running"] for name, each in activity.items()},
     )
 
 
@@ -39,6 +50,5 @@ def hear_work(connection: Connection, hear: Callable[[], None]) -> None:
 
 
 async def report_images(connection: Connection, images: list[ImageRow]) -> None:
-    """Good for 15 s, so that nobody is told that a worker is starting when there is no scaler to start one."""
-    functions = {f"function:{name}": image["state"] for image in images for name in image["functions"]}
-    await connection.call("report_images", images=to_json(images), functions=functions)
+    states = {name: image["state"] for image in images for name in image["functions"]}
+    await connection.call(overview.report_images(to_json(images), states))

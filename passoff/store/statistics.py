@@ -1,11 +1,13 @@
 """Counts that Redis keeps, so that every gateway reports the same."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from passoff.store.connection import Connection
+from passoff.store.operation import as_map, operation
 
 WAIT_BUCKETS = (10, 100, 1000, 10_000, 60_000, 600_000, 3_600_000)
-"""Milliseconds. `lua/prelude.lua` counts by the same."""
+"""Milliseconds. `lua/tally.lua` counts by the same."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,17 @@ class Statistics:
     """Oldest first. The last is not over."""
 
 
+class _Counts(TypedDict):
+    totals: list[str]
+    minutes: list[tuple[int, list[str]]]
+
+
+@operation
+def _read(count: int) -> _Counts: ...
+
+
 async def statistics(connection: Connection, minutes: int = 60) -> Statistics:
-    found = await connection.call("statistics", minutes=minutes)
+    found = await connection.call(_read(minutes))
     totals: dict[str, dict[str, int]] = {}
     for field, count in _counts(found["totals"]).items():
         function, name = field.split(" ")
@@ -43,4 +54,4 @@ def _minute(began: int, counts: dict[str, int]) -> Minute:
 
 
 def _counts(flat: list[str]) -> dict[str, int]:
-    return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
+    return {name: int(count) for name, count in as_map(flat).items()}

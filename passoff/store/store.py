@@ -1,17 +1,15 @@
-"""One process's access to Redis."""
+"""One process's access to Redis and to the files."""
 
 import asyncio
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
 
-from redis import RedisError
-
+from passoff.model.settings import Settings
 from passoff.store.catalog import Catalog
 from passoff.store.connection import Connection
-from passoff.store.job_files import JobFiles
-from passoff.store.jobs import Jobs
-
-if TYPE_CHECKING:
-    from passoff.model.settings import Settings
+from passoff.store.files import FileStore
+from passoff.store.wire import TROUBLE
 
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
@@ -19,20 +17,20 @@ _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "n
 class Store:
     """Opens whether or not Redis is there. A `retrying` store waits for Redis; any other raises `StoreAway`.
 
-    One that is not `listening` costs nothing when jobs change, but its `follow` and catalog lag.
+    One that is not `listening` costs nothing when jobs change, but its `watching` and catalog lag.
     """
 
-    def __init__(self, settings: "Settings", *, retrying: bool = False, listening: bool = True) -> None:
+    def __init__(self, settings: Settings, *, retrying: bool = False, listening: bool = True) -> None:
         self.settings = settings
         self._retrying = retrying
         self._listening = listening
+        self._watchers: dict[str, set[asyncio.Event]] = {}
 
     async def __aenter__(self) -> Self:
         self.connection = Connection(self.settings.redis_url, retrying=self._retrying)
+        self.call = self.connection.call
         self.catalog = Catalog(self.connection)
-        self.jobs = Jobs(self.connection, self.settings.backlog, self.settings.rate_limit)
-        self.files = JobFiles(self.connection)
-        self.callbacks_wait = asyncio.Event()
+        self.files = FileStore(self.connection, self.settings)
         if self._listening:
             self.connection.listen("passoff:changes", self._hear)
         return self
@@ -40,22 +38,31 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self.connection.close()
 
-    async def ping(self) -> None:
-        await self.connection.call("ping")
+    @contextmanager
+    def watching(self, word: str) -> Iterator[asyncio.Event]:
+        """The event is set whenever Redis announces the word: a job's id, or `!callbacks`."""
+        watchers = self._watchers.setdefault(word, set())
+        watchers.add(announced := asyncio.Event())
+        try:
+            yield announced
+        finally:
+            watchers.discard(announced)
+            if not watchers:
+                del self._watchers[word]
 
     async def durability_problem(self) -> str | None:
         """What in Redis's configuration could lose an accepted job, if Redis will say."""
         try:
             async with asyncio.timeout(2):
                 config = await self.connection.client().config_get(*_DURABLE)
-        except (RedisError, OSError):
+        except TROUBLE:
             return None
         wanted = [f"`{name} {value}`" for name, value in _DURABLE.items() if config.get(name, value) != value]
         return f"Redis can lose accepted jobs. Configure it with {', '.join(wanted)}." if wanted else None
 
-    def _hear(self, words: list[str] | None) -> None:
-        if words is None or "catalog" in words:
+    def _hear(self, message: str | None) -> None:
+        if message is None or "!catalog" in message:
             self.catalog.forget()
-        if words is None or "callbacks" in words:
-            self.callbacks_wait.set()
-        self.jobs.hear(words)
+        for word in self._watchers if message is None else self._watchers.keys() & message.split():
+            for announced in self._watchers[word]:
+                announced.set()

@@ -7,60 +7,83 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from passoff.definition import Definition
-from passoff.store.holder import Claim, ClaimedJob, Holder
-from passoff.worker.executors import Host, IsolatedExecutor, Run, SharedExecutor
+from passoff.model.record import ClaimedJob
+from passoff.store import leases
+from passoff.store.claims import Claim, Claimer, survey
+from passoff.worker.executors import Executor, Host, IsolatedExecutor, SharedExecutor
+from passoff.worker.rotation import Rotation
 
 log = logging.getLogger("passoff.worker")
 
 MAX_PROCESSES = max(8, os.cpu_count() or 1)
 _LARGEST_CLAIM = 200
 _LOOK_AGAIN = 1.0
+_BURST, _WAIT_FOR_ROOM = 16, 0.015
+_SURVEY_EVERY = 0.2
 
 
 class Dispatcher:
     def __init__(
         self,
         host: Host,
-        holder: Holder,
+        claimer: Claimer,
+        rotation: Rotation,
         definitions: dict[str, Definition],
         root: Path,
         concurrency: int,
         request_replacement: Callable[[], None],
     ) -> None:
         self._host = host
-        self._holder = holder
+        self._claimer = claimer
+        self._rotation = rotation
+        self.is_registered = asyncio.Event()
         self._definitions = definitions
         self._root = root
         self._concurrency = concurrency
         self._request_replacement = request_replacement
-        self.runs: dict[tuple[str, str], Run] = {}
-        self._revoked: dict[Run, float] = {}
+        self.runs: dict[tuple[str, str], Executor] = {}
+        self._revoked: dict[Executor, float] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._processes = 0
         self._draining = False
         self._wake = asyncio.Event()
+        self._half_free = asyncio.Event()
         host.is_full = lambda: len(self.runs) >= concurrency
         self._failure: BaseException | None = None
 
     async def run(self) -> None:
         """Returns when drained."""
-        self._holder.listen(self._hear)
+        store, rotation = self._host.store, self._rotation
+        store.connection.listen("passoff:wake", self._hear)
         while not self.is_drained():
             if self._failure:
                 raise self._failure
             self._wake.clear()
-            room = min(self._concurrency - len(self.runs), _LARGEST_CLAIM)
-            claim = await self._holder.claim(room, MAX_PROCESSES - self._processes, serving=not self._draining)
+            room, processes = self._room(), MAX_PROCESSES - self._processes
+            turns = rotation.plan(room, processes)
+            serving = not self._draining and store.files.is_shared
+            claim = await self._claimer.claim(turns, room, processes, serving=serving)
             self._accept(claim)
             self._notice_stuck()
-            has_room = len(self.runs) < self._concurrency and not self._draining
-            wait = _LOOK_AGAIN if claim.wait is None or not has_room else min(claim.wait, _LOOK_AGAIN)
-            if wait > 0:
+            if claim and len(claim.jobs) >= _BURST:
+                await self._pace(len(claim.jobs))
+            if not claim:
+                await asyncio.sleep(0.05)
+            elif not rotation.plan(self._room(), MAX_PROCESSES - self._processes):
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
+                    async with asyncio.timeout(min(rotation.seconds_until_due(), _LOOK_AGAIN)):
                         await self._wake.wait()
+
+    async def survey(self) -> NoReturn:
+        """Finds the work that nothing announces, such as that from stock RQ's `enqueue`."""
+        while True:
+            waits = await self._host.store.call(survey(self._rotation.functions))
+            if sum(self._rotation.hear(origin, wait) for origin, wait in waits) and self._room():
+                self._wake.set()
+            await asyncio.sleep(_SURVEY_EVERY + len(waits) / 1000)
 
     def drain(self) -> None:
         """Takes no more jobs, and hands each one back at its next step boundary."""
@@ -71,15 +94,37 @@ class Dispatcher:
                 run.drain()
             self._wake.set()
 
-    def _hear(self, words: list[str] | None) -> None:
-        if words is None or "revoked" in words or (len(self.runs) < self._concurrency and not self._draining):
+    async def _pace(self, claimed: int) -> None:
+        """The jobs of a burst may well be quick, and jobs cost Redis least when they are claimed and ended in sets."""
+        self._host.store.connection.expect(claimed)
+        if not self._is_half_free():
+            self._half_free.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_WAIT_FOR_ROOM):
+                    await self._half_free.wait()
+
+    def _room(self) -> int:
+        if self._draining or not self._host.store.files.is_shared:
+            return 0
+        return min(self._concurrency - len(self.runs), _LARGEST_CLAIM)
+
+    def _is_half_free(self) -> bool:
+        return 2 * self._room() >= min(self._concurrency, _LARGEST_CLAIM)
+
+    def _hear(self, message: str | None) -> None:
+        words = message.split() if message else ["!revoked"]
+        if (sum(map(self._rotation.hear, words)) and self._room()) or "!revoked" in words:
             self._wake.set()
 
-    def _accept(self, claim: Claim) -> None:
-        for name in list(self.runs) if claim.lapsed else claim.revoked:
+    def _accept(self, claim: Claim | None) -> None:
+        for name in claim.revoked if claim and not claim.lapsed else list(self.runs):
             if (run := self.runs.get(name)) and run not in self._revoked:
                 self._revoked[run] = time.monotonic()
                 run.revoke()
+        if not claim:
+            return
+        self.is_registered.set()
+        self._rotation.claimed(claim.jobs, claim.waits)
         for job in claim.jobs:
             run = self.runs[job.id, job.execution] = self._run_for(job)
             self._processes += isinstance(run, IsolatedExecutor)
@@ -89,21 +134,25 @@ class Dispatcher:
             self._tasks.add(task)
             task.add_done_callback(self._watched)
 
-    def _run_for(self, job: ClaimedJob) -> Run:
+    def _run_for(self, job: ClaimedJob) -> Executor:
         definition = self._definitions[job.function]
-        if job.alone or definition.spec.isolate:
+        if job.state.get("alone") or definition.spec.isolate:
             return IsolatedExecutor(self._host, self._root / definition.folder, job)
         return SharedExecutor(self._host, definition, job)
 
-    async def _watch(self, run: Run) -> None:
+    async def _watch(self, run: Executor) -> None:
         let_go = await run.wait()
-        if len(self.runs) >= self._concurrency or self._draining or isinstance(run, IsolatedExecutor):
+        if not self._room() or isinstance(run, IsolatedExecutor):
             self._wake.set()
         del self.runs[run.job.id, run.job.execution]
         self._revoked.pop(run, None)
+        if self._is_half_free():
+            self._half_free.set()
         self._processes -= isinstance(run, IsolatedExecutor)
         if not let_go:
-            await self._holder.release(run.job)
+            job = run.job
+            files_uid = job.uid if run.may_have_files else None
+            await self._host.store.call(leases.release(job.id, job.execution, job.origin, files_uid))
 
     def _watched(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -112,7 +161,7 @@ class Dispatcher:
             self._failure = error
             self._wake.set()
 
-    def _stuck(self) -> list[Run]:
+    def _stuck(self) -> list[Executor]:
         long_ago = time.monotonic() - self._host.store.settings.lease
         return [run for run, since in self._revoked.items() if since < long_ago]
 

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
@@ -16,17 +16,18 @@ from typing import Any, Protocol
 
 import uvloop
 
+from passoff.context import context_for
 from passoff.definition import Definition
-from passoff.files import open_files
+from passoff.model.record import ClaimedJob
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.fork import ForkAttempt
 from passoff.runtime.journal import Journal
 from passoff.runtime.sync_bridge import drive
-from passoff.store import Store
-from passoff.store.holder import ClaimedJob
+from passoff.store import Store, attempts
+from passoff.store.attempts import Writer
+from passoff.store.connection import plain_client
 from passoff.store.limits import Limits
-from passoff.store.rq_classes import plain_client
-from passoff.store.writer import Writer
+from passoff.store.results import cause_of
 from passoff.worker.ipc import Child, describe_exit
 
 log = logging.getLogger("passoff.worker")
@@ -34,8 +35,11 @@ log = logging.getLogger("passoff.worker")
 _FLUSH_EVERY = 0.02
 
 
-class Run(Protocol):
+class Executor(Protocol):
     job: ClaimedJob
+
+    @property
+    def may_have_files(self) -> bool: ...
 
     async def wait(self) -> bool:
         """Returns once none of the attempt's code is running, and says whether the attempt let go of its job."""
@@ -53,10 +57,11 @@ class Host:
         self.client = plain_client(store.settings.redis_url)
         self.link, self.limits, self.backlog = store.connection, Limits(store.connection), store.settings.backlog
         self.is_full: Callable[[], bool] = lambda: False
-        self.files = open_files(store.settings)
+        self.files = store.files.backend
         self.loop = asyncio.get_running_loop()
         # Claims bound the number of attempts, and a thread is made only when none is idle.
         self.threads = ThreadPoolExecutor(100_000, "passoff-job")
+        self._tasks: set[asyncio.Task[None]] = set()
         self._dirty: set[Journal] = set()
         self._flush_is_due = False
         self._unanswered = 0
@@ -68,6 +73,14 @@ class Host:
         loop.set_default_executor(self.threads)
         threading.Thread(target=_run_for_ever, args=[loop], name="passoff-async", daemon=True).start()
         return loop
+
+    def start_task(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self.handler_loop.call_soon_threadsafe(self._start_task, coroutine, context=contextvars.Context())
+
+    def _start_task(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        # The loop keeps only a weak reference.
+        self._tasks.add(task := asyncio.create_task(coroutine))
+        task.add_done_callback(self._tasks.discard)
 
     def flush_soon(self, journal: Journal) -> None:
         """From any thread. One round of writes is out at a time, however fast handlers report."""
@@ -101,16 +114,24 @@ class SharedExecutor:
     def __init__(self, host: Host, definition: Definition, job: ClaimedJob) -> None:
         self.job = job
         self._host = host
-        self._attempt = (ForkAttempt if job.fork else Attempt)(definition, job, host)
+        self._attempt = ForkAttempt(definition, job, host) if job.fork else Attempt(definition, job, host, context_for)
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
 
+    @property
+    def may_have_files(self) -> bool:
+        return self._attempt.storage.has_files
+
     async def wait(self) -> bool:
+        host = self._host
+        self._ended: asyncio.Future[Any] = host.loop.create_future()
         if self.is_async:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._in_task(), self._host.handler_loop))
+            host.start_task(self._in_task())
         else:
-            await self._host.loop.run_in_executor(self._host.threads, contextvars.Context().run, self._in_thread)
-        return not self._attempt.journal.lost
+            host.threads.submit(contextvars.Context().run, drive, self._run())
+        if isinstance(reply := await self._ended, BaseException):
+            raise reply
+        return reply is not False
 
     def drain(self) -> None:
         self._attempt.draining = True
@@ -125,16 +146,27 @@ class SharedExecutor:
         steps = self._attempt.steps.tasks if isinstance(self._attempt, Attempt) else ()
         return running is not None and (running is self._task or running in steps)
 
-    def _in_thread(self) -> None:
-        drive(self._attempt.run())
-
     async def _in_task(self) -> None:
         self._task = asyncio.current_task()
-        await self._attempt.run()
+        await self._run()
+
+    async def _run(self) -> None:
+        try:
+            await self._attempt.run(self._end)
+        except BaseException as error:
+            self._end(error)
+
+    def _end(self, reply: object) -> None:
+        if asyncio._get_running_loop() is self._host.loop:
+            self._ended.set_result(reply)
+        else:
+            self._host.loop.call_soon_threadsafe(self._ended.set_result, reply)
 
 
 class IsolatedExecutor:
     """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
+
+    may_have_files = True
 
     def __init__(self, host: Host, folder: Path, job: ClaimedJob) -> None:
         self.job = job
@@ -157,7 +189,8 @@ class IsolatedExecutor:
         cause = f"The process running this job {describe_exit(code)}."
         stopped = code == -signal.SIGTERM
         answer: asyncio.Future[Any] = self._host.loop.create_future()
-        writer.send(writer.hand_back("restart", None) if stopped else writer.crash(cause), answer.set_result)
+        ending = attempts.hand_back("restart", None) if stopped else attempts.crash(cause_of(cause))
+        writer.send(ending, None, answer.set_result)
         if await answer and not stopped:
             log.warning(cause, extra={"job_id": self.job.job_id})
         return False

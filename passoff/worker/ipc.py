@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from passoff.process.lifeline import die_with_parent
 
 
-class Forked:
+class ForkedProcess:
     """A child made by fork, which has no imports to repeat. Make it before any thread or event loop exists."""
 
     def __init__(self, main: Callable[[int], None]) -> None:
@@ -51,7 +51,10 @@ class Child:
     """The parent's end."""
 
     def __init__(
-        self, process: asyncio.subprocess.Process | Forked, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        process: asyncio.subprocess.Process | ForkedProcess,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
         self.process = process
         self._reader, self._writer = reader, writer
@@ -71,7 +74,7 @@ class Child:
 
     @classmethod
     async def adopt(
-        cls, process: asyncio.subprocess.Process | Forked, ours: socket.socket, orders: dict[str, Any]
+        cls, process: asyncio.subprocess.Process | ForkedProcess, ours: socket.socket, orders: dict[str, Any]
     ) -> "Child":
         reader, writer = await asyncio.open_connection(sock=ours, limit=2**24)
         writer.write(json.dumps(orders).encode() + b"\n")

@@ -8,10 +8,10 @@ from pathlib import Path
 import uvloop
 
 from passoff.definition import Definition
+from passoff.model.record import ClaimedJob
 from passoff.model.settings import Settings, load_settings
 from passoff.process import logs
-from passoff.store import Store
-from passoff.store.holder import ClaimedJob
+from passoff.store import Store, overview
 from passoff.worker.executors import Host, SharedExecutor
 from passoff.worker.ipc import ParentLink, exit_now
 from passoff.worker.loader import load_folder
@@ -20,7 +20,7 @@ from passoff.worker.loader import load_folder
 async def _run(settings: Settings, parent: ParentLink, definition: Definition, job: ClaimedJob) -> None:
     parent.exit_when_cut()
     async with Store(settings, retrying=True, listening=False) as store:
-        await store.ping()
+        await store.call(overview.ping())
         run = SharedExecutor(Host(store), definition, job)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, run.drain)
         await run.wait()

@@ -7,22 +7,26 @@ import os
 import shlex
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import uvloop
 
 from passoff.definition import Definition
 from passoff.model.settings import Settings, load_settings
+from passoff.model.spec import FunctionSpec
 from passoff.process import logs
+from passoff.process.background import in_background
 from passoff.store import Store
-from passoff.store.holder import Holder
-from passoff.store.housekeeping import pulse
-from passoff.store.records import level_of, origin_of
+from passoff.store.claims import Claimer
+from passoff.store.leases import pulse
+from passoff.store.posting import origin_of
 from passoff.worker.dispatcher import Dispatcher
 from passoff.worker.executors import Host
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now
 from passoff.worker.loader import BrokenHandler, load_folder
+from passoff.worker.rotation import Rotation
 
 log = logging.getLogger("passoff.worker")
 
@@ -78,36 +82,44 @@ async def _serve(
 ) -> None:
     orders, specs = parent.orders, [definition.spec for definition in definitions.values()]
     parent.exit_when_cut()
-    async with Store(settings, retrying=True, listening=False) as store:
+    async with (
+        Store(settings, retrying=True, listening=False) as store,
+        in_background({"files store": store.files.watch}),
+    ):
+        # A process that could run nothing must not publish what it would run.
+        await store.files.wait_until_shared()
         # The scaler publishes for its containers, since it knows which version is the current one.
         publishes = orders["role"] != "managed"
         if publishes:
             await store.catalog.publish(specs, folders=imported)
         if orders["role"] == "sole":
             await store.catalog.see_folders([folder.name for folder in function_folders(root)])
-        holder = Holder(store, orders["holder"], specs, orders["queues"], orders["ignore"], publishes)
-        dispatcher = Dispatcher(
-            Host(store), holder, definitions, root, orders["concurrency"], lambda: parent.tell(leaving=True)
-        )
+        queues, ignore = orders["queues"], orders["ignore"]
+        claimer = Claimer(store, orders["lease"], orders["worker"], specs, queues, ignore, publishes)
+        rotation, leaving = Rotation(specs, queues, ignore), partial(parent.tell, leaving=True)
+        dispatcher = Dispatcher(Host(store), claimer, rotation, definitions, root, orders["concurrency"], leaving)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, dispatcher.drain)
-        watched = {
-            origin_of(spec.queue, level_of(spec.priority, spec.ignorable))
-            for spec in specs
-            if spec.queue not in orders["ignore"]
-        }
-        running = asyncio.create_task(dispatcher.run())
-        await asyncio.wait([running, asyncio.create_task(holder.registered.wait())], return_when="FIRST_COMPLETED")
-        parent.tell(ready=sorted(orders["queues"] or watched))
-        log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
-        # With Redis away the dispatcher waits for its claim, but a drained process need not.
-        while not running.done() and not dispatcher.is_drained():
-            parent.tell(busy=bool(dispatcher.runs))
-            await asyncio.wait([running], timeout=pulse(settings.lease))
-        if error := running.done() and running.exception():
-            log.critical("The worker's process failed", exc_info=error)
-        else:
-            parent.tell(drained=True)
-        exit_now(1 if error else 0)
+        async with in_background({"survey": dispatcher.survey}):
+            running = asyncio.create_task(dispatcher.run())
+            registered = asyncio.create_task(dispatcher.is_registered.wait())
+            await asyncio.wait([running, registered], return_when="FIRST_COMPLETED")
+            parent.tell(ready=_watched(specs, queues, ignore))
+            log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
+            # With Redis away the dispatcher waits for its claim, but a drained process need not.
+            while not running.done() and not dispatcher.is_drained():
+                parent.tell(busy=bool(dispatcher.runs), shares_files=store.files.is_shared)
+                await asyncio.wait([running], timeout=pulse(settings.lease))
+            if error := running.done() and running.exception():
+                log.critical("The worker's process failed", exc_info=error)
+            else:
+                parent.tell(drained=True)
+            exit_now(1 if error else 0)
+
+
+def _watched(specs: list[FunctionSpec], queues: list[str], ignore: list[str]) -> list[str]:
+    """The RQ queues that `rq info` shows for this worker: where its functions' jobs go by default."""
+    origins = [origin_of(spec)._replace(queue=queue) for spec in specs for queue in queues or [spec.queue]]
+    return sorted(origin.name for origin in origins if origin.queue not in ignore)
 
 
 def main(descriptor: int) -> None:

@@ -14,15 +14,19 @@ from typing import Any, Literal
 
 import psutil
 
+from passoff.integrations.rq import WorkerRecord
 from passoff.model.settings import Settings
+from passoff.model.times import millis
 from passoff.process import logs
-from passoff.store import Store
-from passoff.store.housekeeping import keep_house, pulse
-from passoff.store.rq_classes import LeasingWorker
+from passoff.process.background import in_background
+from passoff.store import Store, leases, maintenance
+from passoff.store.results import failure_entry
 from passoff.worker import job_process
-from passoff.worker.ipc import Child, Forked, describe_exit
+from passoff.worker.ipc import Child, ForkedProcess, describe_exit
 
 log = logging.getLogger("passoff.worker")
+
+_TIMED_OUT = failure_entry("The attempt ran past its timeout.")
 
 Role = Literal["any", "shared", "sole", "managed"]
 """`shared` leaves the folders that have their own image to the scaler. `sole` sees the whole app, so a folder that it
@@ -33,12 +37,13 @@ no longer finds has been removed. `managed` is in one of the scaler's containers
 class Generation:
     """One child. While it drains, its successor already takes new jobs."""
 
-    holder: str
+    lease: str
     child: Child
     heard: float = field(default_factory=time.monotonic)
     importing: str | None = None
     ready: bool = False
     busy: bool = False
+    shares_files: bool = True
     leaving: bool = False
     blameless: bool = False
     frozen_since: float | None = None
@@ -48,9 +53,12 @@ class Generation:
         self.child.signal(signal.SIGTERM)
 
 
-class Worker(LeasingWorker):
-    def __init__(self, store: Store, orders: dict[str, Any], ready_file: Path | None, first: Forked | None) -> None:
-        super().__init__(store)
+class Supervisor:
+    def __init__(
+        self, store: Store, orders: dict[str, Any], ready_file: Path | None, first: ForkedProcess | None
+    ) -> None:
+        self._store = store
+        self._record = WorkerRecord(store)
         self._settings = store.settings
         self._orders = orders
         self._ready_file = ready_file
@@ -67,16 +75,17 @@ class Worker(LeasingWorker):
         for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
             loop.add_signal_handler(signum, self._stop, signum)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
-        async with asyncio.TaskGroup() as group:
-            chores = [group.create_task(keep_house(self.store)), group.create_task(self._beat())]
-            minders = await self._keep_a_child(group)
-            await self._wind_down(minders)
-            for task in (*chores, *minders):
+        self._record.obey_commands(self._stop)
+        works = maintenance.services(self._store) | {"heartbeat": self._beat}
+        async with in_background(works), asyncio.TaskGroup() as group:
+            watchers = await self._replace_children(group)
+            await self._wind_down(watchers)
+            for task in watchers:
                 task.cancel()
         if self._ready_file:
             self._ready_file.unlink(missing_ok=True)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.sign_off(), 1)
+            await asyncio.wait_for(self._record.sign_off(), 1)
 
     def _stop(self, signum: int = signal.SIGUSR1) -> None:
         """A second signal does not wait for the steps. SIGUSR1 never counts as a second."""
@@ -91,30 +100,34 @@ class Worker(LeasingWorker):
             generation.dismiss()
         self._changed.set()
 
-    async def _keep_a_child(self, group: asyncio.TaskGroup) -> set[asyncio.Task[None]]:
-        minders: set[asyncio.Task[None]] = set()
+    async def _replace_children(self, group: asyncio.TaskGroup) -> set[asyncio.Task[None]]:
+        watchers: set[asyncio.Task[None]] = set()
         born = 0
         while not self._stopping.is_set():
             self._changed.clear()
             if all(generation.leaving for generation in self._generations):
                 born += 1
-                holder = f"{self.name[:16]}-{born}"
-                orders = self._orders | {"holder": holder, "skip": sorted(self._fatal_folders)}
-                generation = Generation(holder, await self._start_child(orders))
+                lease = f"{self._record.name[:16]}-{born}"
+                orders = self._orders | {
+                    "lease": lease,
+                    "worker": self._record.name,
+                    "skip": sorted(self._fatal_folders),
+                }
+                generation = Generation(lease, await self._start_child(orders))
                 self._generations.add(generation)
-                minders.add(minder := group.create_task(self._mind(generation)))
-                minder.add_done_callback(minders.discard)
+                watchers.add(watcher := group.create_task(self._watch(generation)))
+                watcher.add_done_callback(watchers.discard)
             await self._changed.wait()
             if self._false_starts:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), min(0.1 * 2 ** min(self._false_starts, 6), 5))
-        return minders
+        return watchers
 
     async def _start_child(self, orders: dict[str, Any]) -> Child:
         first, self._first = self._first, None
         return await (Child.adopt(first, first.socket, orders) if first else Child.start(job_process.__name__, orders))
 
-    async def _wind_down(self, minders: set[asyncio.Task[None]]) -> None:
+    async def _wind_down(self, watchers: set[asyncio.Task[None]]) -> None:
         log.info("Stopping: handing jobs back at their next step")
         for generation in self._generations:
             generation.dismiss()
@@ -124,15 +137,15 @@ class Worker(LeasingWorker):
                     await generation.child.process.wait()
         self._kill_children()
         # If Redis is away, the leases lapse instead.
-        if minders:
-            await asyncio.wait(minders, timeout=2)
+        if watchers:
+            await asyncio.wait(watchers, timeout=2)
 
     def _kill_children(self) -> None:
         for generation in self._generations:
             generation.blameless = True
             generation.child.signal(signal.SIGKILL)
 
-    async def _mind(self, generation: Generation) -> None:
+    async def _watch(self, generation: Generation) -> None:
         listening = asyncio.create_task(self._listen(generation))
         # A process that the child forked may hold the socket open, so only the child's own end counts.
         await generation.child.process.wait()
@@ -148,9 +161,8 @@ class Worker(LeasingWorker):
             if generation.importing and code not in (-signal.SIGKILL, -signal.SIGTERM):
                 log.error("Could not import %s: the process %s.", generation.importing, describe_exit(code))
                 self._fatal_folders.add(generation.importing)
-        held = await self.bury(
-            generation.holder, None if blameless else f"The process running this job {describe_exit(code)}."
-        )
+        cause = None if blameless else f"The process running this job {describe_exit(code)}."
+        held = await leases.reclaim(self._store.connection, generation.lease, cause)
         if self._orders["role"] == "managed" and not blameless and not held:
             # No job is to blame, so the image is. The scaler has to see that.
             self.exit_code = 1
@@ -160,16 +172,16 @@ class Worker(LeasingWorker):
         async for message in generation.child.messages():
             generation.heard = time.monotonic()
             match message:
-                case {"busy": busy}:
-                    generation.busy = busy
+                case {"busy": busy, "shares_files": shares_files}:
+                    generation.busy, generation.shares_files = busy, shares_files
                 case {"importing": folder}:
                     generation.importing = folder
                     if folder is None:
                         # It is about to claim, and should not have to wait for the next beat.
-                        await self.renew(generation.holder)
+                        await self._renew(generation)
                 case {"ready": origins}:
                     generation.ready, self._false_starts = True, 0
-                    self.watch(origins)
+                    self._record.watch(origins)
                     await self._report()
                 case {"leaving": _}:
                     generation.leaving = True
@@ -180,11 +192,13 @@ class Worker(LeasingWorker):
     async def _beat(self) -> None:
         while True:
             await asyncio.gather(self._report(), *map(self._renew, self._generations))
-            await asyncio.sleep(pulse(self._settings.lease))
+            await asyncio.sleep(leases.pulse(self._settings.lease))
 
     async def _report(self) -> None:
-        await self.report(busy=any(generation.busy for generation in self._generations))
-        if self._ready_file and any(each.ready and not each.leaving for each in self._generations):
+        await self._record.report(busy=any(generation.busy for generation in self._generations))
+        if self._ready_file and any(
+            each.ready and each.shares_files and not each.leaving for each in self._generations
+        ):
             self._ready_file.touch()
 
     async def _renew(self, generation: Generation) -> None:
@@ -195,7 +209,9 @@ class Worker(LeasingWorker):
                 generation.child.signal(signal.SIGKILL)
             return
         generation.frozen_since = None
-        kept = await self.renew(generation.holder)
+        kept = (
+            await self._store.call(leases.renew(generation.lease, self._record.name, millis(lease), _TIMED_OUT)) / 1000
+        )
         if min(kept, now - generation.heard) > 3 * lease:
             log.warning("A job is over, but the process has been too busy to stop it. Killing the process.")
             generation.child.signal(signal.SIGKILL)
@@ -225,14 +241,14 @@ def run_worker(
 
     # Freezing keeps the collector from writing to the pages that parent and child share. On macOS a fork is not safe.
     gc.freeze()
-    first = Forked(job_process.main) if sys.platform == "linux" else None
+    first = ForkedProcess(job_process.main) if sys.platform == "linux" else None
 
     async def main() -> int:
         async with Store(settings, retrying=True, listening=False) as store:
             if problem := await store.durability_problem():
                 log.warning(problem)
-            worker = Worker(store, orders, ready_file, first)
-            await worker.supervise()
-            return worker.exit_code
+            supervisor = Supervisor(store, orders, ready_file, first)
+            await supervisor.supervise()
+            return supervisor.exit_code
 
     return asyncio.run(main())

@@ -4,9 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from passoff.files import open_files
-from passoff.store import Refused, Store
-from passoff.store.housekeeping import sweep
+import msgpack
+
+from passoff.store import Refused, Store, control, files, leases, maintenance
 
 FOR_GOOD = {
     "rq:queues",
@@ -14,9 +14,13 @@ FOR_GOOD = {
     "passoff:clock",
     "passoff:catalog",
     "passoff:homes",
+    "passoff:inboxes",
     "passoff:folders",
     "passoff:totals",
+    "passoff:files-store",
 }
+# RQ's own cleanup drops killed workers from its sets.
+FAMILIES_FOR_GOOD = ("passoff:origins", "rq:workers")
 EXPIRE_NOW = """
 for _, key in ipairs(redis.call('KEYS', '*')) do
   if redis.call('PTTL', key) >= 0 then redis.call('DEL', key) end
@@ -24,13 +28,21 @@ end
 """
 
 
+def lasting_keys(stack):
+    """Those that belong to some job or process."""
+    return {key for key in stack.redis.all_keys() - FOR_GOOD if not key.startswith(FAMILIES_FOR_GOOD)}
+
+
 def leaked_keys(stack):
     # On a thread, since a browser test has an event loop running on this one.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _let_time_pass(stack)).result()
-    # RQ's own cleanup drops killed workers from these sets.
-    keys = {key for key in stack.redis.all_keys() - FOR_GOOD if not key.startswith("rq:workers")}
-    return keys | set(stack.stored_files())
+    return lasting_keys(stack) | set(stack.stored_files())
+
+
+async def maintain(store):
+    for service in maintenance.SHARED:
+        await service(store)
 
 
 async def _let_time_pass(stack):
@@ -38,20 +50,34 @@ async def _let_time_pass(stack):
     client.config_set("maxmemory", 0)
     client.delete("passoff:cron", "passoff:paused")
     async with Store(stack.settings, retrying=True, listening=False) as store:
-        for holder in client.zrange("passoff:leases", 0, -1):
-            await store.connection.call("bury", holder=holder.decode())
+        for lease in client.zrange("passoff:leases", 0, -1):
+            await leases.reclaim(store.connection, lease.decode(), None)
         jobs = [key.removeprefix("rq:job:") for key in stack.redis.all_keys() if key.startswith("rq:job:")]
         await asyncio.gather(*(_end(store, job) for job in jobs))
+        await maintain(store)
         client.eval(EXPIRE_NOW, 0)
-        client.zunionstore("passoff:expiry", {"passoff:expiry": 0})
-        client.zunionstore("passoff:callbacks", {"passoff:callbacks": 0})
-        await sweep(store)
-        client.zunionstore("passoff:trash", {"passoff:trash": 0})
-        for job in await store.files.trash():
-            open_files(stack.settings).delete(job)
-            await store.files.cleared(job)
+        _age(client)
+        await maintain(store)
+        while uids := await store.call(files.due()):
+            for uid in uids:
+                store.files.backend.delete(uid)
+                await store.call(files.deleted(uid))
+
+
+def _age(client):
+    """Brings every time that has been set into the past. What is at +inf was never going to end, and stays."""
+    pipeline = client.pipeline(transaction=False)
+    for entry in client.zrangebyscore("passoff:attached", 0, "(inf"):
+        key = b"rq:job:" + entry.split()[-1]
+        if state := client.hget(key, "passoff:state"):
+            aged = msgpack.unpackb(state, raw=True) | {b"since": 0}
+            pipeline.hset(key, "passoff:state", msgpack.packb(aged, use_bin_type=False))
+    for key in ["passoff:attached", "passoff:callbacks", "passoff:files", *client.keys("rq:finished:*")]:
+        if members := client.zrangebyscore(key, 0, "(inf"):
+            pipeline.zadd(key, dict.fromkeys(members, 1))
+    pipeline.execute()
 
 
 async def _end(store, job):
     with suppress(Refused):
-        await store.jobs.cancel(job)
+        await control.cancel(store, job)

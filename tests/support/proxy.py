@@ -1,12 +1,14 @@
-"""A TCP proxy on loopback that can cut connections, go dark, or lose replies."""
+"""A TCP proxy on loopback that can cut connections, go dark, lose replies or be slow."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
 class Proxy:
-    def __init__(self, port):
+    def __init__(self, port, bytes_a_second=None):
+        self._bytes_a_second = bytes_a_second
         self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -59,6 +61,8 @@ class Proxy:
             while (data := source.recv(65536)) and passes(data):
                 # A stream with a hole in it would be garbage, so it stays dark for good.
                 if not (swallowed := swallowed or self.dark):
+                    if self._bytes_a_second:
+                        time.sleep(len(data) / self._bytes_a_second)
                     sink.sendall(data)
         for each in (source, sink):
             with suppress(OSError):

@@ -1,5 +1,6 @@
 """Real processes for tests: Redis, gateways and workers."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -16,11 +17,14 @@ from pathlib import Path
 import httpx
 import psutil
 import redis
+from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from passoff.model.checkup import ENDS
 from passoff.model.settings import Settings
+from passoff.store import Store
+from passoff.store.files import MARKERS
 from tests.support.leaks import leaked_keys
 
 ROOT = Path(__file__).parents[2]
@@ -176,7 +180,7 @@ class Stack:
                 if not self.quiet:
                     print(f"--- {process.log.name}\n{process.output[-6000:]}")
             if not failure and self.redis.alive:
-                assert leaked_keys(self) == set()
+                assert not (leaked := leaked_keys(self)), leaked
         finally:
             self.redis.kill()
             shutil.rmtree(self.folder)
@@ -187,7 +191,8 @@ class Stack:
 
     @property
     def settings(self):
-        return Settings(redis_url=self.redis.url, lease=self.env.get("PASSOFF_LEASE", 10), data=self.folder / "data")
+        given = {name[8:].lower(): value for name, value in self.env.items() if name.startswith("PASSOFF_")}
+        return Settings(**given | {"redis_url": self.redis.url})
 
     def gateway(self, wait=True, **env):
         self.gateways.append(gateway := Gateway(self.folder, self.env | env, len(self.gateways)))
@@ -240,7 +245,24 @@ class Stack:
         return self.end(self.post(function, **form))
 
     def stored_files(self):
-        return sorted(Path(parent, name) for parent, _, names in os.walk(self.folder / "data/files") for name in names)
+        found = (Path(parent, name) for parent, _, names in os.walk(self.folder / "data/files") for name in names)
+        return sorted(path for path in found if path.parent.name != MARKERS)
+
+    def in_store(self, action, **options):
+        """Runs `action(store)` to its end."""
+
+        async def run():
+            async with Store(self.settings, **options) as store:
+                return await action(store)
+
+        return asyncio.run(run())
+
+    def stock_rq(self, *arguments):
+        command = [sys.executable, "-m", "rq.cli", *arguments, "--url", self.redis.url]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def rq_queue(self, name):
+        return Queue(name, connection=self.redis.client, serializer=JSONSerializer)
 
     def rq_job(self, job):
         return Job.fetch(job, self.redis.client, serializer=JSONSerializer)

@@ -20,7 +20,7 @@ Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 COOKIE = "passoff_admin"
 
 _MAX_SIGN_IN = 16 * 1024
-_OWN_PAGE = re.compile(r"/admin(/jobs(/[0-9a-f]{32})?)?(\?[\w=&%.-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/admin(/jobs(/[\w-]+)?)?(\?[\w=&%.-]*)?", re.ASCII)
 
 
 def guarded(endpoint: Endpoint) -> Endpoint:

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from pydantic_core import to_json
 
 from passoff.model.checkup import Status
-from passoff.store.records import iso
+from passoff.model.times import iso
 
 STATUSES: tuple[str, ...] = get_args(Status)
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from passoff.model.checkup import ENDS
-from passoff.store.admin import Detail, Step
-from passoff.store.overview import LogLine
+from passoff.store.listing import Detail, LogLine, Step
 
 
 @dataclass

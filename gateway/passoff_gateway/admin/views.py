@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, Status
-from passoff.store import admin
-from passoff.store.overview import History, history
+from passoff.store import listing
+from passoff.store.listing import JobLog
 from passoff.store.overview import overview as read_overview
 from passoff.store.statistics import statistics
 from passoff_gateway.admin import charts
@@ -31,7 +31,7 @@ _REFUSALS = {
 
 async def overview(gateway: Gateway, request: Request) -> Response:
     connection = gateway.store.connection
-    now, past = await asyncio.gather(read_overview(connection), statistics(connection))
+    now, past = await asyncio.gather(read_overview(gateway.store), statistics(connection))
     drawn = [charts.throughput(past.minutes), charts.waiting(past.minutes)]
     return page("overview.html", now=now, charts=drawn, statuses=STATUSES)
 
@@ -45,7 +45,7 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
     retried = query.get("retried", "")
     return page(
         "jobs.html",
-        found=await admin.list_jobs(gateway.store.connection, function, cast(Status | None, status), after),
+        found=await listing.list_jobs(gateway.store, function, cast(Status | None, status), after),
         # A function that has been removed still has its jobs, for as long as they are kept.
         functions=sorted(names | {function} if function else names),
         function=function,
@@ -58,8 +58,8 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
 
 async def job(gateway: Gateway, request: Request) -> Response:
     connection, job_id = gateway.store.connection, request.path_params["id"]
-    found, past = await asyncio.gather(admin.detail(connection, job_id), history(connection, job_id))
-    detail = known(found)
+    detail = known(await listing.detail(gateway.store, job_id))
+    past = await listing.job_log(gateway.store, job_id)
     spec = await gateway.store.catalog.get(detail.checkup["function"])
     shape = gateway.form(spec).shape if spec else None
     refusal = _REFUSALS.get(request.query_params.get("refused", ""))
@@ -67,7 +67,7 @@ async def job(gateway: Gateway, request: Request) -> Response:
     return await asyncio.to_thread(_job_page, detail, known(past), shape, connection.now(), refusal)
 
 
-def _job_page(detail: admin.Detail, past: History, shape: Shape | None, now: float, refusal: str | None) -> Response:
+def _job_page(detail: listing.Detail, past: JobLog, shape: Shape | None, now: float, refusal: str | None) -> Response:
     return page(
         "job.html",
         job=detail.checkup,

@@ -1,24 +1,33 @@
-"""Deletes the files of jobs that are past their `keep`, and of posts that never became jobs."""
+"""Deletes the files of jobs that are gone, and of posts that never became jobs."""
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import NoReturn
 
-from passoff.files import Files
-from passoff.store import Store, StoreAway
+from passoff.store import Store, StoreAway, files
 
 log = logging.getLogger("passoff.gateway")
 
+_TRY_AGAIN_AFTER = 60_000
 
-async def clear_trash(store: Store, files: Files) -> NoReturn:
+
+async def clean_up_files(store: Store) -> NoReturn:
     while True:
-        try:
-            for job_id in await store.files.trash():
-                await asyncio.to_thread(files.delete, job_id)
-                await store.files.cleared(job_id)
-        except StoreAway:
-            pass
-        except Exception:
-            log.exception("Could not delete the files of an expired job")
-            await asyncio.sleep(30)
+        with suppress(StoreAway):
+            await store.files.require()
+            while store.files.is_shared and (uids := await store.call(files.due())):
+                for uid in uids:
+                    await _delete(store, uid)
         await asyncio.sleep(1)
+
+
+async def _delete(store: Store, uid: str) -> None:
+    """One that fails is put off, so that it holds up no other."""
+    try:
+        await asyncio.to_thread(store.files.backend.delete, uid)
+    except Exception as error:
+        log.error("Could not delete the files of a job that is gone: %s", error, extra={"job_id": uid})
+        await store.call(files.postpone([uid], _TRY_AGAIN_AFTER))
+    else:
+        await store.call(files.deleted(uid))

@@ -6,8 +6,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Self
 
-from passoff.files import Files, NewFile
-from passoff.store import Store, StoreAway
+from passoff.files import NewFile
+from passoff.store import Store, StoreAway, files
 from passoff.upload import upload_name, upload_reference
 
 received: ContextVar[frozenset[str]] = ContextVar("received", default=frozenset())
@@ -23,8 +23,8 @@ class Uploaded(str):
 class Uploads:
     """The files of one post. On the way out they are deleted, unless a job now owns them."""
 
-    def __init__(self, store: Store, files: Files, job_id: str) -> None:
-        self._store, self._files, self._job_id = store, files, job_id
+    def __init__(self, store: Store, job_id: str) -> None:
+        self._store, self._files, self._job_id = store, store.files.backend, job_id
         self._file: NewFile | None = None
         self.count = 0
         self.owned = False
@@ -37,26 +37,26 @@ class Uploads:
         if self._file:
             await asyncio.to_thread(self._file.close)
         if self.count and not self.owned:
-            await asyncio.to_thread(self._files.delete, self._job_id)
             with suppress(StoreAway):
-                await self._store.files.cleared(self._job_id)
+                await self._store.files.run(self._files.delete, self._job_id)
+                await self._store.call(files.deleted(self._job_id))
 
     async def begin(self) -> None:
         if not self.count:
-            await self._store.files.expect(self._job_id)
+            await self._store.call(files.expect([self._job_id]))
         self.count += 1
         self._size, self._digest = 0, hashlib.sha256()
-        self._file = await asyncio.to_thread(self._files.create, self._job_id, upload_name(self.count))
+        self._file = await self._store.files.run(self._files.create, self._job_id, upload_name(self.count))
 
     async def write(self, data: bytes) -> None:
         assert self._file
         self._size += len(data)
         self._digest.update(data)
-        await asyncio.to_thread(self._file.write, data)
+        await self._store.files.run(self._file.write, data)
 
     async def end(self, filename: str, content_type: str) -> Uploaded:
         assert self._file
-        await asyncio.to_thread(self._file.commit)
+        await self._store.files.run(self._file.commit)
         self._file.close()
         self._file = None
         upload = Uploaded(upload_reference(self.count, filename, content_type, self._size, self._digest.hexdigest()))

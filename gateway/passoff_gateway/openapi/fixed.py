@@ -2,7 +2,7 @@
 
 from passoff_gateway.openapi.parts import TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
 
-_ID = parameter("id", "path", "The job's id.", {"type": "string", "pattern": "^[0-9a-f]{32}$"})
+_ID = parameter("id", "path", "The job's id.", {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})
 _FILE = parameter("name", "path", "The name that the job saved it under.", {"type": "string", "minLength": 1})
 _CHECKUP = reply("The job's checkup.", ref("Checkup"))
 _OK = reply("It does.", {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]})
@@ -51,7 +51,7 @@ OPERATOR_PATHS: Json = {
         "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, security=TOKEN)
     },
     "/jobs/{id}/log": {
-        "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("History")), 401, security=TOKEN)
+        "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("JobLog")), 401, security=TOKEN)
     },
     "/status": {
         "get": _operation(

@@ -6,7 +6,8 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from passoff.model.checkup import Checkup, FieldError
-from passoff.store.overview import History, Overview
+from passoff.store.listing import JobLog
+from passoff.store.overview import Overview
 
 Json = dict[str, Any]
 
@@ -39,7 +40,7 @@ _PROBLEMS = {
 }
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}}
 
-_REPLIES: TypeAdapter[Any] = TypeAdapter(Checkup | Problem | History | Overview)
+_REPLIES: TypeAdapter[Any] = TypeAdapter(Checkup | Problem | JobLog | Overview)
 SCHEMAS: Json = _REPLIES.json_schema(ref_template=COMPONENTS + "{model}")["$defs"]
 
 

@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from passoff_gateway.pages.bundling import joined
+from passoff_gateway.pages.bundling import bundle
 
 # An unusual prefix, so that a proxy can mount the gateway's paths beside those of an existing site.
 PREFIX = "/_passoff"
@@ -27,7 +27,7 @@ def make_asset(content: bytes, media_type: str) -> Asset:
 
 
 def _script(name: str) -> Asset:
-    return make_asset(joined(_SCRIPTS / name).encode(), "text/javascript")
+    return make_asset(bundle(_SCRIPTS / name).encode(), "text/javascript")
 
 
 ASSETS = {

@@ -1,6 +1,5 @@
 """The files that a job saved."""
 
-import asyncio
 import mimetypes
 import os
 from collections.abc import Iterator
@@ -10,21 +9,24 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from passoff.store import checkups
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import PRIVATE
+from passoff_gateway.routes.jobs import find_facts
 
 _TYPES = mimetypes.MimeTypes().types_map[True] | {".webp": "image/webp"}
-_MISSING = "This job has no such file, or the job is no longer kept."
+_MISSING = "This job has no such file."
 
 
 async def download(gateway: Gateway, request: Request) -> Response:
-    job_id, filename = request.path_params["id"], request.path_params["name"]
-    name = await gateway.store.files.stored_name(job_id, filename)
-    if name is None:
+    store, filename = gateway.store, request.path_params["name"]
+    uid = checkups.uid_in(await find_facts(gateway, request))
+    name = await store.call(checkups.output(uid, filename))
+    if not name:
         raise Problem(404, _MISSING)
     try:
-        file = await asyncio.to_thread(gateway.files.open, job_id, name)
+        file = await store.files.run(store.files.backend.open, uid, name)
     except FileNotFoundError:
         raise Problem(404, _MISSING) from None
     size = file.seek(0, os.SEEK_END)

@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from passoff.store import StoreAway
+from passoff.store import StoreAway, checkups
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.replies import PRIVATE
-from passoff_gateway.routes.jobs import find
+from passoff_gateway.routes.jobs import find_facts
 
 # Well inside the 60 s after which nginx and most load balancers close a silent connection.
 _REPEAT_AFTER = 15
@@ -26,15 +26,15 @@ class _Stream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        checkups = self._gateway.store.jobs.follow(self._job_id, repeat_after=_REPEAT_AFTER)
+        changes = checkups.follow(self._gateway.store, self._job_id, repeat_after=_REPEAT_AFTER)
         with suppress(TimeoutError, StoreAway):
-            async with aclosing(checkups), self._gateway.waits.while_connected(receive):
-                async for checkup in checkups:
+            async with aclosing(changes), self._gateway.waits.while_connected(receive):
+                async for checkup in changes:
                     event = b"retry: 1000\ndata: %b\n\n" % to_json(checkup)
                     await send({"type": "http.response.body", "body": event, "more_body": True})
         await send({"type": "http.response.body"})
 
 
 async def events(gateway: Gateway, request: Request) -> Response:
-    job = await find(gateway, request)
+    job = await find_facts(gateway, request)
     return Response(media_type=_Stream.media_type) if request.method == "HEAD" else _Stream(gateway, job["id"])

@@ -10,7 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, Checkup
-from passoff.store import Post, Refused, StoreAway
+from passoff.store import Refused, StoreAway, checkups, posting
+from passoff.store.posting import Post
 from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.forms.body import read_body
 from passoff_gateway.forms.job_options import read_options
@@ -40,9 +41,9 @@ async def function(gateway: Gateway, request: Request) -> Response:
     post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file, can_sign=can_sign)
     post.sender = None if post.trusted else _sender(request)
     if int(request.headers.get("content-length", _SMALL_POST + 1)) > _SMALL_POST:
-        await gateway.store.jobs.check_room(post)
+        await posting.check_room(gateway.store, post)
         post.sender = None
-    async with Uploads(gateway.store, gateway.files, post.id) as uploads:
+    async with Uploads(gateway.store, post.id) as uploads:
         body = await read_body(request, form.shape, spec.max_body, uploads)
         try:
             post.form, post.form_key = await form.read(body)
@@ -56,10 +57,10 @@ async def function(gateway: Gateway, request: Request) -> Response:
 
 
 async def _post(gateway: Gateway, post: Post, uploads: Uploads) -> Checkup:
-    # If Redis does not answer, the job may exist. The files then stay, and Redis knows whether they are trash.
+    # If Redis does not answer, the job may exist. The files then stay, and Redis knows whether they are wanted.
     post.has_files = uploads.owned = uploads.count > 0
     try:
-        checkup = await gateway.store.jobs.post(post)
+        checkup = await posting.submit(gateway.store, post)
     except Refused:
         uploads.owned = False
         raise
@@ -105,7 +106,7 @@ def _preferred_wait(request: Request) -> float:
 async def _wait_for_end(gateway: Gateway, checkup: Checkup, seconds: float) -> Checkup:
     # The job is accepted by now. A 503 would invite the caller to post it a second time.
     with suppress(TimeoutError, StoreAway):
-        async with aclosing(gateway.store.jobs.follow(checkup["id"])) as changes, gateway.waits.at_most(seconds):
+        async with aclosing(checkups.follow(gateway.store, checkup["id"])) as changes, gateway.waits.at_most(seconds):
             async for change in changes:
                 checkup = checkup | change
     return checkup

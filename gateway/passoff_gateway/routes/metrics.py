@@ -64,5 +64,5 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Met
 async def metrics(gateway: Gateway, request: Request) -> Response:
     gateway.require_token(request)
     connection = gateway.store.connection
-    snapshot = _Snapshot(await overview(connection), (await statistics(connection, 0)).totals)
+    snapshot = _Snapshot(await overview(gateway.store), (await statistics(connection, 0)).totals)
     return Response(generate_latest(snapshot), headers={**PRIVATE, "content-type": CONTENT_TYPE_PLAIN_0_0_4})

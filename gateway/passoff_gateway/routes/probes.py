@@ -3,6 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff.store import overview
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.replies import json_reply
 
@@ -13,5 +14,6 @@ async def health(gateway: Gateway, request: Request) -> Response:
 
 
 async def readiness(gateway: Gateway, request: Request) -> Response:
-    await gateway.store.ping()
+    await gateway.store.call(overview.ping())
+    await gateway.store.files.require()
     return json_reply({"status": "ok"})

@@ -187,9 +187,9 @@ def retry(job_id: str, /, *, data: Path | None = None) -> None:
 @app.command
 def logs(job_id: str, /, *, data: Path | None = None) -> None:
     """Print a job's log, and its traceback if it failed."""
-    from passoff_infra.cli.showing import show_history
+    from passoff_infra.cli.showing import show_log
 
-    show_history(_client(data).get(f"/jobs/{quote(job_id, safe='')}/log"))
+    show_log(_client(data).get(f"/jobs/{quote(job_id, safe='')}/log"))
 
 
 @app.command

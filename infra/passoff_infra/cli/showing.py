@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from passoff.store.overview import History, Overview
+from passoff.store.listing import JobLog
+from passoff.store.overview import Overview, QueueRow
 
 _COUNTED = ("queued", "scheduled", "started", "finished", "failed", "canceled", "skipped")
 
@@ -23,12 +24,12 @@ def show_json(value: object) -> None:
     print(harmless(json.dumps(value, indent=2, ensure_ascii=False)))
 
 
-def show_history(history: History) -> None:
-    for line in history["log"]:
+def show_log(job_log: JobLog) -> None:
+    for line in job_log["log"]:
         at = datetime.fromtimestamp(line["at"]).isoformat(" ", "seconds")
         print(harmless(f"{at} attempt {line['attempt']} {line['level']:<7} {line['text']}"))
-    if history["traceback"]:
-        print(harmless(history["traceback"].rstrip()))
+    if job_log["traceback"]:
+        print(harmless(job_log["traceback"].rstrip()))
 
 
 def show_overview(overview: Overview) -> None:
@@ -37,7 +38,7 @@ def show_overview(overview: Overview) -> None:
     functions = [[row["name"], row["workers"], *(row["jobs"][s] for s in _COUNTED)] for row in overview["functions"]]
     _table(["function", "workers", *_COUNTED], functions, "No function has been published.")
     queues = [
-        [row["name"], row["depth"], f"{row['oldest_wait_seconds']:.0f} s", "paused" if row["paused"] else ""]
+        [row["name"], row["depth"], f"{row['oldest_wait_seconds']:.0f} s", _obstacles(row)]
         for row in overview["queues"]
         if row["depth"] or row["paused"]
     ]
@@ -52,6 +53,14 @@ def show_overview(overview: Overview) -> None:
         for label, text in (("Building", image["building"]), ("Problem", image["problem"])):
             if text:
                 print(indent(harmless(f"{label}: {text}"), "  "))
+
+
+def _obstacles(queue: QueueRow) -> str:
+    unserved = (
+        queue["unserved"]
+        and f"no worker can run {'these' if queue['unserved'] == queue['depth'] else queue['unserved']}"
+    )
+    return ", ".join(text for text in (queue["paused"] and "paused", unserved) if text)
 
 
 def _table(columns: list[str], rows: Sequence[Sequence[object]], if_empty: str) -> None:

@@ -57,7 +57,8 @@ class Scaler:
         while not self._stopping:
             self._wake.clear()
             try:
-                demand = await scaling.demand(self._store.connection, LEAD)
+                functions = {name for fleet in self._fleets.values() for name in fleet.row()["functions"]}
+                demand = await scaling.demand(self._store.connection, functions, LEAD)
                 if time.monotonic() >= next_round or any(fleet.is_short(demand) for fleet in self._fleets.values()):
                     next_round = time.monotonic() + _ROUND
                     await self._round(demand)

@@ -1,41 +1,54 @@
--- ARGV[1] is the time after which the sender has given up, or `patient`. Each further argument is an operation.
-local is_retrying = ARGV[1] == 'retrying'
-if not is_retrying and now > tonumber(ARGV[1]) then return cmsgpack.pack({now = now, late = true}) end
+-- The script's entry. ARGV[1] is the format that the sender writes. ARGV[2] is the time after which it has given up,
+-- or `retrying`. Each further argument is one operation: a module, a function in it, and the arguments.
+--
+-- The reply is the time, and then one reply or error for each operation that ran. A batch stops early once it has done
+-- enough work or has enough to say, and the sender sends the rest again.
+local batch = require('batch')
+local clock = require('clock')
+local keys = require('keys')
+local tables = require('tables')
 
-local stored = tonumber(call('GET', key.format)) or FORMAT
-if stored > FORMAT then
-  return redis.error_reply('FORMAT Redis holds format ' .. stored .. ', from a newer Passoff. Upgrade this one.')
-end
+local MOST_PARAMETERS = 6
+local TRUE = cmsgpack.pack(true)
+local UNWRITABLE = {OOM = true, READONLY = true, MISCONF = true}
 
-local replies, errors = {}, {}
-for i = 2, #ARGV do
-  local op = cmsgpack.unpack(ARGV[i])
-  local ok, reply = pcall(ops[op.op], op)
-  if not ok then
-    local text = type(reply) == 'table' and reply.err or tostring(reply)
-    local is_unwritable = string.match(text, '^OOM') or string.match(text, '^READONLY') or string.match(text, '^MISCONF')
-    -- A patient sender repeats the whole batch, which keeps its order. For any other, the reads go on working.
-    if is_unwritable and is_retrying then return redis.error_reply(text) end
-    errors[#errors + 1], reply = {i - 2, op.op .. ': ' .. text, is_unwritable ~= nil}, false
+local is_retrying = ARGV[2] == 'retrying'
+if not is_retrying and clock.now > tonumber(ARGV[2]) then return {clock.now} end
+
+local stored = redis.call('GET', keys.format) or ARGV[1]
+if stored ~= ARGV[1] then return redis.error_reply('FORMAT ' .. stored) end
+
+-- Redis's own errors name no line, and its Lua has no `debug`. But `error` can name the line of any caller.
+local function explain(problem)
+  local text = type(problem) == 'table' and problem.err or tostring(problem)
+  for level = 3, 12 do
+    local place = string.match(select(2, pcall(error, '', level)), 'user_script:%d+')
+    if place then text = text .. ' < ' .. place end
   end
-  replies[i - 1] = reply or false
+  return text
 end
 
-local CHARTED, minute = {started = true, waited = true, finished = true, failed = true}, nil
-for fn, counts in pairs(tallies) do
-  for what, amount in pairs(counts) do
-    call('HINCRBY', key.totals, fn .. ' ' .. what, amount)
-    if CHARTED[what] then
-      minute = minute or key.minute .. math.floor(now / 60000)
-      call('HINCRBY', minute, what, amount)
-    end
+local packed
+local function run()
+  local op = cmsgpack.unpack(packed)
+  local reply = require(op[1])[op[2]](unpack(op[3], 1, MOST_PARAMETERS))
+  return reply == true and TRUE or cmsgpack.pack(reply or false)
+end
+
+local replies, size = {clock.now}, 0
+for i = 3, #ARGV do
+  packed = ARGV[i]
+  local ok, reply = xpcall(run, explain)
+  if ok then
+    size = size + #reply
+  else
+    -- A retrying sender repeats the whole batch, which keeps its order. For any other, the reads go on working.
+    if is_retrying and UNWRITABLE[string.match(reply, '^%u+')] then return redis.error_reply(reply) end
+    require('record').forget_all()
+    reply = {err = reply}
   end
+  replies[i - 1] = reply
+  if size > tables.PAGE or batch.is_spent() then break end
 end
-if minute then call('EXPIRE', minute, 7200, 'NX') end
-
-for to, words in pairs(news) do
-  local list = {}
-  for word in pairs(words) do list[#list + 1] = word end
-  call('PUBLISH', to, table.concat(list, ' '))
-end
-return cmsgpack.pack({now = now, replies = replies, errors = errors})
+batch.close()
+return replies

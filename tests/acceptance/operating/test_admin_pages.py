@@ -1,6 +1,5 @@
 """What the dashboard shows and does, over plain HTTP."""
 
-import asyncio
 import html
 import json
 import re
@@ -8,7 +7,7 @@ import re
 import pytest
 
 from passoff.model.spec import FunctionSpec
-from passoff.store import Post, Store
+from passoff.store.posting import Post, submit
 from passoff.store.scaling import report_images
 from passoff.store.statistics import statistics
 from passoff_gateway.admin.masking import MASK
@@ -21,14 +20,6 @@ def desk():
     with Stack() as stack:
         stack.up(DESK)
         yield stack
-
-
-def in_store(stack, action):
-    async def run():
-        async with Store(stack.settings) as store:
-            return await action(store)
-
-    return asyncio.run(run())
 
 
 def words(stack, path, section=None):
@@ -76,11 +67,11 @@ def test_input_is_hidden_once_its_function_is_removed(stack):
 
     async def post(store):
         await store.catalog.publish([spec], folders=["old"])
-        return (await store.jobs.post(Post(spec, {"word": "hunter2"})))["id"]
+        return (await submit(store, Post(spec, {"word": "hunter2"})))["id"]
 
-    job = in_store(stack, post)
+    job = stack.in_store(post)
     assert shown_input(stack, job) == {"word": "hunter2"}
-    in_store(stack, lambda store: store.catalog.publish([], folders=["old"]))
+    stack.in_store(lambda store: store.catalog.publish([], folders=["old"]))
     wait_for(lambda: "Hidden" in words(stack, f"/admin/jobs/{job}", "input"))
     assert "hunter2" not in stack.http.get(f"/admin/jobs/{job}").text
 
@@ -125,7 +116,7 @@ def test_a_paused_queue_takes_posts_and_starts_nothing(desk):
 def test_images_show_with_their_problems(desk):
     image = {"folder": "pics", "state": "broken", "functions": ["thumbs"], "containers": 2}
     image |= {"building": "Step 2/5", "problem": "No such package: <pillow>"}
-    in_store(desk, lambda store: report_images(store.connection, [image]))
+    desk.in_store(lambda store: report_images(store.connection, [image]))
     assert re.search(r"pics broken thumbs 2 .*Step 2/5 .*No such package: <pillow>", words(desk, "/admin", "images"))
 
 
@@ -143,7 +134,7 @@ def test_bulk_retry_takes_each_failed_job_of_the_filter_once_and_the_charts_coun
     assert {stack.end(job)["attempt"] for job in jobs} == {2}
     assert stack.checkup(other)["attempt"] == 1
 
-    minutes = in_store(stack, lambda store: statistics(store.connection)).minutes
+    minutes = stack.in_store(lambda store: statistics(store.connection)).minutes
     assert [minute.began - minutes[0].began for minute in minutes] == list(range(0, 3600, 60))
     assert sum(minute.started for minute in minutes) == 212
     assert all((minute.mean_wait is None) == (minute.started == 0) for minute in minutes)

@@ -8,7 +8,7 @@ from passoff import function
 from passoff.model.cron import next_tick
 from passoff.model.spec import FunctionSpec
 from passoff.store import Store
-from passoff.store.housekeeping import sweep
+from passoff.store.cron import fire_due_ticks
 from tests.support.stack import wait_for
 
 TICKER = """
@@ -35,12 +35,12 @@ def test_one_job_a_tick_however_many_workers_and_one_for_all_missed_ticks(stack)
     assert len(set(periods)) == len(periods)
 
 
-def test_sweeps_that_meet_the_same_tick_make_one_job(stack):
+def test_processes_that_meet_the_same_tick_make_one_job(stack):
     async def race():
         async with Store(stack.settings) as store:
             await store.catalog.publish([FunctionSpec(name="f", queue="f", form_schema={}, cron="0 0 1 1 *")])
             stack.redis.client.zadd("passoff:cron", {"f": 1})
-            await asyncio.gather(*(sweep(store) for _ in range(5)))
+            await asyncio.gather(*(fire_due_ticks(store) for _ in range(5)))
 
     asyncio.run(race())
     assert len(stack.redis.client.keys("rq:job:*")) == 1

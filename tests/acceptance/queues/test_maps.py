@@ -124,7 +124,7 @@ def test_cancel_and_priority_reach_the_forks(shared_stack):
     job = stack.post("mapper", {"priority": 2}, count=20, special={str(n): {"gate": "cancel"} for n in range(4, 8)})
     wait_for(lambda: len(item_runs(stack, job)) == 8)
     forks = [stack.rq_job(f"{job}-1-{n}") for n in range(4)]
-    assert {(fork.origin, fork.get_status()) for fork in forks} == {("mapper.p2", "started")}
+    assert {(fork.origin, fork.get_status()) for fork in forks} == {("mapper.p2.forks", "started")}
 
     stack.http.post(f"/jobs/{job}/cancel").raise_for_status()
     assert {fork.get_status() for fork in forks} == {"canceled"}
@@ -168,6 +168,6 @@ def test_emptying_rqs_queue_of_forks_ends_their_parent(stack):
     stack.up(HANDLERS, "--concurrency", 1)
     job = stack.post("mapper", count=2, all={"gate": "go"})
     wait_for(lambda: item_runs(stack, job))
-    Queue("mapper", connection=stack.redis.client).empty()
+    Queue("mapper.forks", connection=stack.redis.client).empty()
     stack.worker()
     assert stack.end(job)["status"] == "canceled"

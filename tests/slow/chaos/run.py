@@ -14,13 +14,13 @@ from tests.support.stack import ROOT, Stack, wait_for
 
 FUNCTIONS = Path(__file__).with_name("functions")
 LEASE = 1.5
-GUARD = "if not holds(op) then return false end"
+GUARD = "and job.state.execution == execution"
 
 
 def remove_guard(stack):
     """Has the stack's processes import a copy of Passoff that lets any attempt write."""
     copy = shutil.copytree(ROOT / "passoff", stack.folder / "unguarded" / "passoff")
-    script = copy / "store/lua/attempt.lua"
+    script = copy / "store/attempts.lua"
     assert GUARD in script.read_text()
     script.write_text(script.read_text().replace(GUARD, ""))
     stack.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"

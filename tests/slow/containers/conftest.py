@@ -1,5 +1,6 @@
 """Every module here sets `pytestmark = containers(...)`, from tests.slow.containers.engine."""
 
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -9,13 +10,17 @@ from tests.slow.containers.engine import base_images, find_compose, succeeds
 from tests.support.stack import ROOT
 
 
+def _cannot_run(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"CONTAINER TESTS DID NOT RUN: {reason}")
+
+
 @pytest.fixture(scope="session")
 def build_app():
     """`with build_app(folder) as app:` builds the folder's images, and removes all of the app afterwards."""
     if not succeeds("docker", "info"):
-        pytest.skip("CONTAINER TESTS DID NOT RUN: no Docker engine answers")
+        _cannot_run("no Docker engine answers")
     if not (command := find_compose()):
-        pytest.skip("CONTAINER TESTS DID NOT RUN: Docker Compose is not installed")
+        _cannot_run("Docker Compose is not installed")
     images = base_images()
 
     @contextmanager

@@ -9,7 +9,7 @@ export function say(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-// `time_left` in words.py says the same.
+// `time_left` in formatting.py says the same.
 function timeLeft(seconds) {
   if (seconds == null) return "";
   if (seconds < 5) return "A few seconds left";

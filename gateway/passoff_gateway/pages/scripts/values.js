@@ -9,7 +9,7 @@ export function make(tag, name, ...children) {
   return element;
 }
 
-// `label` in words.py says the same.
+// `label` in formatting.py says the same.
 export function label(name) {
   if (!/^[a-z][a-z0-9_-]*$/.test(name)) return name;
   const words = name.replace(/[_-]+/g, " ");

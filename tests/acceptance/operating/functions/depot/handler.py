@@ -13,13 +13,13 @@ class Größe(BaseModel):
     default: Item
 
 
-class ClaimedJob(BaseModel):
+class Parcel(BaseModel):
     items: list[Item] = []
     size: Größe | None = None
 
 
 @function
-def ship(form: ClaimedJob, ctx):
+def ship(form: Parcel, ctx):
     ctx.log.info("Printing the label")
     ctx.save("label.txt", "Fragile")
     raise Fail("The van has left.")

@@ -1,0 +1,1 @@
+"""Where Passoff meets other libraries."""

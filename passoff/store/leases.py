@@ -1,0 +1,61 @@
+"""Leases. A job process has one, for all its attempts, and its supervisor renews it."""
+
+from typing import Any, TypedDict
+
+from passoff.store.connection import Connection
+from passoff.store.operation import operation
+from passoff.store.results import Cause, ResultEntry, cause_of
+
+
+class _Reclaimed(TypedDict):
+    count: int
+    more: bool
+
+
+@operation
+def renew(lease: str, worker: str, length: int, timeout_result: ResultEntry) -> int:
+    """Also times attempts out. Returns for how many milliseconds the process has kept one that was taken from it."""
+
+
+@operation
+def serve(lease: str, functions: list[str], filter: bytes) -> bool:
+    """Says which functions the process takes, so that a checkup can tell when none does."""
+
+
+@operation
+def release(id: str, execution: str, origin: str, files_uid: str | None) -> object:
+    """Says that the code of an attempt which lost its job has stopped, so that the next attempt may start."""
+
+
+@operation
+def reclaim_lapsed(length: int, cause: Cause) -> bool:
+    """Returns whether there may be more to do."""
+
+
+@operation
+def run(commands: list[tuple[Any, ...]]) -> object:
+    """Runs commands that RQ's own methods put in a pipeline."""
+
+
+@operation
+def _reclaim(lease: str, cause: Cause | None) -> _Reclaimed: ...
+
+
+async def reclaim(connection: Connection, lease: str, cause: str | None) -> int:
+    """Hands a dead process's jobs on, and returns how many. With no `cause` it stopped on purpose."""
+    count = 0
+    while True:
+        done = await connection.call(_reclaim(lease, cause_of(cause) if cause else None))
+        count += done["count"]
+        if not done["more"]:
+            return count
+
+
+def pulse(lease: float) -> float:
+    """Seconds between heartbeats, and between rounds of maintenance."""
+    return min(0.5, lease / 8)
+
+
+def parse_attempt(entry: str) -> tuple[str, str]:
+    job_id, _, execution = entry.partition(" ")[0].partition(":")
+    return job_id, execution

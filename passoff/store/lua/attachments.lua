@@ -1,0 +1,67 @@
+-- What a job has outside RQ's keys: steps, log, items, repeat keys and files.
+--
+-- RQ's tools know nothing of these, so such a job is listed in `attached`. Maintenance deletes it with its attachments
+-- when `keep` is over, and clears up after one that was deleted in any other way. A job with none simply expires.
+local batch = require('batch')
+local clock = require('clock')
+local keys = require('keys')
+
+local call, defer = batch.call, batch.defer
+local M = {}
+
+local MOST_LOG_LINES = 2000
+
+function M.entry(job)
+  return job.uid == job.id and job.id or job.uid .. ' ' .. job.id
+end
+
+-- Returns the uid and the id.
+function M.parse(entry)
+  local uid, id = string.match(entry, '^(%S+) (%S+)$')
+  return uid or entry, id or entry
+end
+
+-- Call before writing an attachment, and save the job afterwards.
+function M.attach(job)
+  if job.state.attached then return end
+  job.state.attached = true
+  defer('ZADD', keys.attached, '+inf', M.entry(job))
+end
+
+function M.own_files(job)
+  M.attach(job)
+  defer('ZADD', keys.files, '+inf', job.uid)
+end
+
+-- Adds a line to the job's log. The note that ends an attempt says when the attempt `began`.
+function M.note(job, text, began)
+  M.attach(job)
+  local line = {at = clock.now / 1000, attempt = job.state.attempt, level = 'EVENT', text = text}
+  line.began = began and began / 1000
+  local length = call('RPUSH', keys.log .. job.uid, cjson.encode(line))
+  if length > MOST_LOG_LINES then call('LTRIM', keys.log .. job.uid, -MOST_LOG_LINES, -1) end
+end
+
+-- The digests of the repeat keys that were made for this job. A later job may have taken one over.
+function M.repeats(uid)
+  local digests = {}
+  for digest in string.gmatch(call('HGET', keys.steps .. uid, 'repeats') or '', '%S+') do
+    digests[#digests + 1] = digest
+  end
+  return digests
+end
+
+function M.delete(entry)
+  local uid, id = M.parse(entry)
+  defer('ZREM', keys.attached, entry)
+  for _, digest in ipairs(M.repeats(uid)) do
+    local post = call('GET', keys.repeats .. digest)
+    if post and cjson.decode(post).ids[1] == id then call('DEL', keys.repeats .. digest) end
+  end
+  batch.flush()
+  call('UNLINK', keys.steps .. uid, keys.log .. uid, keys.items .. uid, keys.map .. uid, keys.later .. uid)
+  call('ZADD', keys.files, 'XX', clock.now, uid)
+  defer('ZREM', keys.stale, entry)
+end
+
+return M
