@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow test-all lint chaos bench soak cold-start pins
+.PHONY: run compiled test test-slow test-all lint chaos bench soak cold-start pins
 
 # Flags go in ARGS: make run ARGS="--port 8080"
 run: .venv/installed-requirements
@@ -9,17 +9,21 @@ run: .venv/installed-requirements
 	$(BIN)/passoff dev $(ARGS)
 
 # Most of these tests wait for other processes, so more of them run at once than there are cores.
-test: .venv/installed-requirements-test
+test: compiled
 	@infra/install-missing.sh redis
 	$(BIN)/pytest -n 5 --dist loadgroup tests/unit tests/store tests/acceptance $(ARGS)
 
 # The large cases run alone, since they time Redis's calls.
-test-slow: .venv/installed-requirements-test .venv-schemathesis/installed
+test-slow: compiled .venv-schemathesis/installed
 	@infra/install-missing.sh redis chromium nginx mmdebstrap
 	$(BIN)/pytest -n 4 --dist loadgroup tests/slow --ignore tests/slow/large $(ARGS)
 	$(BIN)/pytest tests/slow/large $(ARGS)
 
 test-all: test test-slow
+
+# The tests start hundreds of processes, each of which would compile the source if PYTHONDONTWRITEBYTECODE is set.
+compiled: .venv/installed-requirements-test
+	@$(BIN)/python -m compileall -q passoff gateway infra
 
 # Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
 chaos: .venv/installed-requirements-test

@@ -50,6 +50,9 @@ async def submit(
     field, record = steps.describe(name, {"kind": "submit"}, time.time())
     new_job = post.as_job(stored, journal.link.now())
     if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) == "full":
+        if isinstance(stored, FileRef):
+            for job_id in post.ids():
+                await storage.insist(storage.files.delete, job_id, stored.name)
         journal.pause(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
     return child_id
 

@@ -65,7 +65,7 @@ end
 
 -- A fork's files are its parent's.
 function M.own_files(job)
-  local owner = job.config.fork and require('forks').parent_of(job) or job
+  local owner = job.config.fork and record.load(job.config.fork.parent) or job
   attachments.own_files(owner)
   record.save(owner)
 end
@@ -88,8 +88,11 @@ end
 
 -- Ends the attempt of each job in the set, with its entry in RQ's result stream.
 local function end_with(job, counter, note, kind, field, values)
-  for i, id in ipairs(job.ids) do call('XADD', keys.results .. id, '*', 'type', kind, field, values[i]) end
-  tally.jobs_done(executions.worker_of(job.state.execution), counter, #job.ids, now - job.state.started)
+  local worker = executions.worker_of(job.state.execution)
+  for i, id in ipairs(job.ids) do
+    call('XADD', keys.results .. id, '*', 'type', kind, field, values[i], 'worker_name', worker)
+  end
+  tally.jobs_done(worker, counter, #job.ids, now - job.state.started)
   lifecycle.vacate(job, note)
 end
 

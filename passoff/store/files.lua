@@ -9,11 +9,17 @@ local M = {}
 local DAY, MOST_DUE = 86400 * 1000, 100
 
 function M.expect(uids)
-  for _, uid in ipairs(uids) do call('ZADD', keys.files, 'NX', now + DAY, uid) end
+  for _, uid in ipairs(uids) do call('ZADD', keys.files, 'GT', now + DAY, uid) end
 end
 
 function M.postpone(uids, wait)
   for _, uid in ipairs(uids) do call('ZADD', keys.files, 'XX', now + wait, uid) end
+end
+
+function M.discard(uids)
+  for _, uid in ipairs(uids) do
+    if call('ZSCORE', keys.files, uid) ~= 'inf' then M.postpone({uid}, 0) end
+  end
 end
 
 function M.due()

@@ -37,7 +37,12 @@ def expect(uids: list[str]) -> object:
 
 @operation
 def postpone(uids: list[str], wait: int) -> object:
-    """Sets when files that no job owns are deleted."""
+    """Puts off a deletion that failed."""
+
+
+@operation
+def discard(uids: list[str]) -> object:
+    """Has expected files deleted now, unless a job has come to own them."""
 
 
 @operation

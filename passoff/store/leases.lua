@@ -1,4 +1,5 @@
 -- Leases. A job process has one, for all its attempts, and its supervisor renews it.
+local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
 local executions = require('executions')
@@ -148,7 +149,7 @@ function M.reclaim_lapsed(length, cause)
   return lease and true
 end
 
-function M.release(id, execution, origin, files_uid)
+function M.release(id, execution, origin, files)
   local entry = executions.entry(id, execution, queues.origin(origin))
   local job = job_held_by(entry)
   if job then
@@ -156,8 +157,7 @@ function M.release(id, execution, origin, files_uid)
     lifecycle.enqueue_first(job)
   end
   end_lingering(entry)
-  -- The attempt may have written a file after its job was deleted and cleared away.
-  if files_uid then call('ZADD', keys.files, 'NX', now, files_uid) end
+  if files then attachments.abandon_files(files[1], files[2]) end
 end
 
 function M.run(commands)

@@ -23,8 +23,11 @@ def serve(lease: str, functions: list[str], filter: bytes) -> bool:
 
 
 @operation
-def release(id: str, execution: str, origin: str, files_uid: str | None) -> object:
-    """Says that the code of an attempt which lost its job has stopped, so that the next attempt may start."""
+def release(id: str, execution: str, origin: str, files: tuple[str, str] | None) -> object:
+    """Says that the code of an attempt which lost its job has stopped, so that the next attempt may start.
+
+    `files` are the id and uid of the job for which it may have written any.
+    """
 
 
 @operation

@@ -120,7 +120,7 @@ async def detail(store: Store, job_id: str) -> Detail | None:
     found = await store.call(_detail(job_id, uid_in(facts)))
     try:
         file = config.get("form")
-        form = from_json(await store.files.read(job_id, file)) if file else read_form(found["data"] or "")
+        form = from_json(await store.files.read(uid_in(facts), file)) if file else read_form(found["data"] or "")
     except (ValueError, LookupError, TypeError, FileNotFoundError):
         form = None
     return Detail(

@@ -56,8 +56,8 @@ end
 function M.next_item(job, outcome, take)
   local state, parent = job.state, forks.parent_of(job)
   if parent and outcome and not job.is_repeat then forks.record_item(job, parent, outcome) end
-  -- The result's file may have been written after the parent was deleted and cleared away.
-  if not parent and outcome and outcome.spilled then call('ZADD', keys.files, 'NX', clock.now, job.config.fork.uid) end
+  local fork = job.config.fork
+  if not parent and outcome and outcome.spilled then attachments.abandon_files(fork.parent, fork.uid) end
   if not (parent and parent.state.map) then return {} end
 
   local round, stored = keys.map .. parent.uid, state.item and stored_item(parent, state.item)

@@ -153,10 +153,10 @@ async def submit(store: Store, post: Post) -> Checkup:
     try:
         facts = await _send(store, post, file)
     except Refused:
-        await store.call(files.postpone(post.ids(), 0))
+        await store.call(files.discard(post.ids()))
         raise
     if facts["id"] != post.id:
-        await store.call(files.postpone(post.ids(), 0))
+        await store.call(files.discard(post.ids()))
     return await checkup_of(store, facts)
 
 

@@ -59,11 +59,11 @@ local function move(job, origin, due)
   lifecycle.schedule(job, due, 'delay')
 end
 
-function M.adopt(id, created_at, origin_name, config, refusal)
+function M.adopt(id, created_at, origin_name, config, refusal, data)
   local key = keys.job .. id
   local status, found_in, created, enqueued_at =
     unpack(call('HMGET', key, 'status', 'origin', 'created_at', 'enqueued_at'))
-  if not is_stray(id) or created ~= created_at then return end
+  if not is_stray(id) or created ~= created_at then return false end
   clear_overwritten(id, status)
   local since = math.min(math.floor(clock.parse(enqueued_at or created) / 1000), clock.now)
   local state = {attempt = 0, since = since, status = status}
@@ -71,6 +71,10 @@ function M.adopt(id, created_at, origin_name, config, refusal)
   local origin = queues.origin(origin_name)
   call('HSET', key, 'passoff', config)
   call('PERSIST', key)
+  if data then
+    call('HSET', key, 'data', data)
+    attachments.own_files(job)
+  end
   queues.register(job.origin)
   queues.register(origin)
   tally.add(origin.fn, 'posted')
@@ -88,6 +92,7 @@ function M.adopt(id, created_at, origin_name, config, refusal)
     lifecycle.set_stale(job, due)
     if origin == job.origin then record.save(job) else move(job, origin, due) end
   end
+  return true
 end
 
 return M

@@ -3,17 +3,22 @@
 import asyncio
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import cache
 from typing import Literal, TypedDict
 
 from pydantic_core import to_json
 
+from passoff.files import write_file
 from passoff.model.origins import Origin, parse_origin
-from passoff.model.record import MAX_META, JobConfig, config_of, read_call
+from passoff.model.record import MAX_META, JobConfig, config_of, read_call, write_call
 from passoff.model.spec import TEN_YEARS, FunctionSpec
-from passoff.model.storage import MIB
+from passoff.model.storage import LARGEST_INLINE, MIB, FileRef
+from passoff.store import files
+from passoff.store.errors import FilesAway
 from passoff.store.operation import operation
-from passoff.store.results import Cause, cause_of
+from passoff.store.results import Cause, cause_of, placeholder
 from passoff.store.store import Store
 
 MAX_CALL = 16 * MIB
@@ -50,39 +55,47 @@ class _Unrunnable(Exception):
 @operation
 def _read(id: str, names: list[str], most_bytes: int) -> _Stray | Literal[False]: ...
 @operation
-def _adopt(id: str, created_at: str, origin_name: str, config: bytes, refusal: Cause | None) -> object: ...
+def _adopt(
+    id: str, created_at: str, origin_name: str, config: bytes, refusal: Cause | None, data: bytes | None
+) -> bool:
+    """`data` takes the place of a call whose form is now in a file."""
 
 
 async def adopt(store: Store, job_ids: Iterable[str]) -> bool:
     """Makes each a job of its function, or fails it with the reason why it cannot be. Returns whether any was."""
-    specs: dict[str, asyncio.Future[FunctionSpec | None]] = {}
-
-    def spec_of(name: str) -> asyncio.Future[FunctionSpec | None]:
-        if name not in specs:
-            specs[name] = asyncio.ensure_future(store.catalog.fetch(name))
-        return specs[name]
-
-    async def adopt_one(job_id: str) -> bool:
-        if not (stray := await store.call(_read(job_id, _FIELDS, MAX_CALL))):
-            return False
-        fields, refusal = stray["fields"], None
-        origin = parse_origin(fields["origin"])
-        try:
-            name = _function_of(stray)
-            if not (spec := await spec_of(name)):
-                raise _Unrunnable(f"No worker has published a function named {name}.")
-            origin = Origin(name, origin.queue, origin.level)
-        except _Unrunnable as reason:
-            spec = FunctionSpec(name="-", queue="-", form_schema={})
-            refusal = cause_of(f"This job was made with RQ's enqueue, and cannot run. {reason}")
-        config = _config(job_id, spec, origin, fields)
-        await store.call(_adopt(job_id, fields["created_at"], origin.name, to_json(config), refusal))
-        return True
-
-    return any(await asyncio.gather(*map(adopt_one, dict.fromkeys(job_ids))))
+    spec_of = cache(lambda name: asyncio.ensure_future(store.catalog.fetch(name)))
+    return any(await asyncio.gather(*(_adopt_one(store, job_id, spec_of) for job_id in dict.fromkeys(job_ids))))
 
 
-def _function_of(stray: _Stray) -> str:
+async def _adopt_one(store: Store, job_id: str, spec_of: Callable[[str], Awaitable[FunctionSpec | None]]) -> bool:
+    if not (stray := await store.call(_read(job_id, _FIELDS, MAX_CALL))):
+        return False
+    fields, refusal, data = stray["fields"], None, None
+    origin = parse_origin(fields["origin"])
+    try:
+        name, form_json = _read_call(stray)
+        if not (spec := await spec_of(name)):
+            raise _Unrunnable(f"No worker has published a function named {name}.")
+        origin = Origin(name, origin.queue, origin.level)
+    except _Unrunnable as reason:
+        spec, form_json = FunctionSpec(name="-", queue="-", form_schema={}), b""
+        refusal = cause_of(f"This job was made with RQ's enqueue, and cannot run. {reason}")
+    config = _config(job_id, spec, origin, fields)
+    uid = config["uid"]
+    if len(form_json) > LARGEST_INLINE:
+        file = FileRef("form", 0, len(form_json))
+        await store.call(files.expect([uid]))
+        with suppress(FilesAway):  # It can run from Redis too.
+            await store.files.run(write_file, store.files.backend, uid, file.name, form_json)
+            config["form"], data = str(file), write_call(spec.name, placeholder(uid, file))
+    is_adopted = await store.call(_adopt(job_id, fields["created_at"], origin.name, to_json(config), refusal, data))
+    if data and not is_adopted:
+        await store.call(files.discard([uid]))
+    return is_adopted
+
+
+def _read_call(stray: _Stray) -> tuple[str, bytes]:
+    """The function's name and the form."""
     if stray["is_damaged"]:
         raise _Unrunnable("Its record has been damaged.")
     if unsupported := [option for name, option in _UNSUPPORTED.items() if name in stray["fields"]]:
@@ -101,7 +114,7 @@ def _function_of(stray: _Stray) -> str:
         case [str(path), None, list(args), dict(kwargs)] if found := _HANDLER_PATH.fullmatch(path):
             if kwargs or len(args) > 1 or not all(isinstance(form, dict) for form in args):
                 raise _Unrunnable(f'Give the form as one dict: enqueue("{found[1]}", {{"field": "value"}}).')
-            return found[1]
+            return found[1], to_json(args[0] if args else {})
     raise _Unrunnable("It names no function that is marked with @function.")
 
 
@@ -115,6 +128,8 @@ def _config(job_id: str, spec: FunctionSpec, origin: Origin, fields: dict[str, s
 
     config = config_of(spec, origin.level)
     config["uid"], config["created_at"] = secrets.token_hex(16), fields["created_at"]
+    if origin.name != fields["origin"]:
+        config["moved"] = fields["origin"], origin.name
     if not _RQ_MADE_ID.fullmatch(job_id):
         config["private"] = True
     if fields.get("timeout") != _RQ_DEFAULT_TIMEOUT and (timeout := given("timeout")):

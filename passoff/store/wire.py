@@ -8,7 +8,7 @@ from redis import RedisError
 from redis.asyncio import ConnectionPool
 
 SILENCE = 3.0
-TROUBLE = (RedisError, OSError)
+TROUBLE = (RedisError, OSError, hiredis.ProtocolError)
 
 # Bytes a second. Nothing comes back while a request is on its way, so it is given time for the slowest usable link.
 _SLOWEST_LINK = 32 * 1024

@@ -151,8 +151,8 @@ class Dispatcher:
         self._processes -= isinstance(run, IsolatedExecutor)
         if not let_go:
             job = run.job
-            files_uid = job.uid if run.may_have_files else None
-            await self._host.store.call(leases.release(job.id, job.execution, job.origin, files_uid))
+            files = (job.job_id, job.uid) if run.may_have_files else None
+            await self._host.store.call(leases.release(job.id, job.execution, job.origin, files))
 
     def _watched(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -76,8 +76,12 @@ class Supervisor:
             loop.add_signal_handler(signum, self._stop, signum)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         self._record.obey_commands(self._stop)
-        works = maintenance.services(self._store) | {"heartbeat": self._beat}
-        async with in_background(works), asyncio.TaskGroup() as group:
+        async with (
+            # Apart from the heartbeats, behind which it would wait while Redis is full. It is what frees Redis.
+            Store(self._settings, listening=False) as upkeep,
+            in_background(maintenance.services(upkeep) | {"heartbeat": self._beat}),
+            asyncio.TaskGroup() as group,
+        ):
             watchers = await self._replace_children(group)
             await self._wind_down(watchers)
             for task in watchers:

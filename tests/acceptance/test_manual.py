@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.stack import ROOT, TOKEN, Stack
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 ADDRESS = "http://127.0.0.1:8000"
 
 POSTS = {
@@ -63,10 +63,16 @@ def test_the_unit_test_passes(app):
     assert "1 passed" in shell(app, "python -m pytest -q test_greet.py")
 
 
-def test_the_client_example_prints_a_result(app, capsys):
-    (example,) = [block for block in blocks("python") if block not in FILES.values()]
-    exec(example.replace(ADDRESS, app.url), {"token": TOKEN})
-    assert "'user_id'" in capsys.readouterr().out
+def test_the_client_and_rq_examples_print_a_result(app, capsys):
+    for example in [block for block in blocks("python") if block not in FILES.values()]:
+        exec(example.replace(ADDRESS, app.url), {"token": TOKEN, "redis_url": app.redis.url})
+    assert capsys.readouterr().out.count("'user_id'") == 2
+
+
+def test_the_files_of_one_post_exist_and_are_at_most_15():
+    files = re.findall(r"^\| \d+ \| `(.*?)`", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert 0 < len(files) <= 15
+    assert [name for name in files if not (ROOT / name).exists()] == []
 
 
 def test_the_tutorials_commands_print_what_it_says(app):

@@ -5,6 +5,7 @@
 local batch = require('batch')
 local clock = require('clock')
 local keys = require('keys')
+local record = require('record')
 
 local call, defer = batch.call, batch.defer
 local M = {}
@@ -31,6 +32,12 @@ end
 function M.own_files(job)
   M.attach(job)
   defer('ZADD', keys.files, '+inf', job.uid)
+end
+
+-- For an attempt that may have written a file after its job was deleted and cleared away.
+function M.abandon_files(id, uid)
+  local job = record.load(id)
+  if not job or job.uid ~= uid then call('ZADD', keys.files, 'NX', clock.now, uid) end
 end
 
 -- Adds a line to the job's log. The note that ends an attempt says when the attempt `began`.

@@ -52,6 +52,9 @@ local function build(id, fields)
   if not (state and state.status and origin and created_at and config_text and decode_config(config_text)) then
     return nil
   end
+  -- `save()` on the caller's copy of a job that has been moved writes the earlier origin back.
+  local moved = decode_config(config_text).moved
+  if moved and origin == moved[1] then origin = moved[2] end
   return M.new(id, queues.origin(origin), config_text, state, status, created_at, enqueued_at, state_text)
 end
 
@@ -71,7 +74,7 @@ function M.load(id, ...)
   job = job or build(id, fields)
   if job and not is_overwritten(job) then return job, fields end
   jobs[id] = nil
-  return nil, ADOPTABLE[fields[1]] and fields[2] and fields[3] and true or false
+  return nil, ADOPTABLE[fields[1]] and fields[2] and string.find(fields[3] or '', '^%d[%d:.TZ-]+$') and true or false
 end
 
 -- The job that a stray has written over, if there was one.

@@ -40,7 +40,7 @@ def test_2000_streams_share_a_few_redis_connections_and_let_the_gateway_stop(sta
         assert all(any(line.startswith(b"data:") for line in stream) for stream in streams)
 
         assert stack.run("gated")["status"] == "finished"
-        assert stack.redis.client.info("clients")["connected_clients"] <= 10
+        assert stack.redis.client.info("clients")["connected_clients"] <= 11
         stack.open_gate("go0")
         assert all(any(b'"finished"' in line for line in stream) for stream in streams[::2])
         assert stack.gateways[0].stop(timeout=20) == 0

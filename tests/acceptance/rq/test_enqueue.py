@@ -100,6 +100,23 @@ def test_a_job_goes_to_the_rq_queue_of_its_function(office, queue, name, origin)
     assert office.rq_job(job.id).origin == origin
 
 
+def test_saving_the_callers_copy_does_not_lose_a_job_that_was_moved(office):
+    office.stock_rq("suspend")
+    job = office.rq_queue("mail").enqueue("parcel")
+    wait_for(lambda: office.rq_job(job.id).origin == "parcel@mail")
+    job.meta["mine"] = 1
+    job.save()
+    office.stock_rq("resume")
+    assert office.end(job.id)["result"] == "parcel"
+
+
+def test_a_large_form_moves_to_the_files_store(office):
+    job = office.rq_queue("letter").enqueue("letter", {"to": "é" * 20_000})
+    assert office.end(job.id)["result"]["to"] == "é" * 20_000
+    assert office.rq_job(job.id).args[0].keys() == {"passoff_file", "bytes"}
+    assert "é" * 20_000 in office.http.get(f"/admin/jobs/{job.id}").text
+
+
 def test_the_model_judges_the_form(office):
     done = office.end(office.rq_queue("mail").enqueue("letter", {"to": 7}).id)
     assert [error["pointer"] for error in done["error"]["errors"]] == ["#/to"]

@@ -31,10 +31,16 @@ class Compose:
         return run(*self._command, *arguments, cwd=self._folder, env=self._env)
 
     def up(self, workers=1, scaler=False, **env):
-        """Start the app with these variables and wait until it is healthy. `http` then points at its gateway."""
+        self.start(workers, scaler, **env)
+        self.wait_until_healthy()
+
+    def start(self, workers=1, scaler=False, **env):
         self._env = self._base_env | env
         services = ["gateway", *["scaler"] * scaler, *["worker"] * (workers > 0)]
         self("up", "--detach", "--no-build", *["--scale", f"worker={workers}"] * (workers > 0), *services)
+
+    def wait_until_healthy(self):
+        """`http` then points at the gateway."""
         wait_for(self._is_healthy, timeout=90)
         self.http.base_url = f"http://{self('port', 'gateway', '8000').strip()}"
 

@@ -16,20 +16,24 @@ from passoff import Upload, function
 class Form(BaseModel):
     file: Upload
 
+def twice(text):
+    return text * 2
+
 @function(keep=8)
 def backwards(form: Form, ctx):
     with form.file.open() as file:
         file.seek(-3, 2)
         tail = file.read()
         file.seek(0)
-        return ctx.save("out.bin", tail + file.read()[::-1])
+        path = ctx.save("out.bin", tail + file.read()[::-1])
+    return {"path": path, "large": ctx.map("Repeating", twice, ["a" * 20_000, "b" * 20_000])}
 """
 BUCKET = "import boto3; s3 = boto3.client('s3', 'us-east-1', endpoint_url='http://127.0.0.1:5000'); "
 
 
 def test_a_worker_on_another_network_runs_an_upload_job(compose):
     files = "s3://key:secret@files/app?endpoint=http://s3:5000&region=us-east-1"
-    compose.up(workers=0, PASSOFF_REDIS_PASSWORD="hunter2", PASSOFF_FILES=files)
+    compose.start(workers=0, PASSOFF_REDIS_PASSWORD="hunter2", PASSOFF_FILES=files)
     redis, image = compose.containers("redis")[0]["Id"], compose.containers("gateway")[0]["Image"]
     assert "NOAUTH" in compose.exec("redis", "env", "-u", "REDISCLI_AUTH", "redis-cli", "ping")
     with ExitStack() as cleanup:
@@ -57,6 +61,7 @@ def test_a_worker_on_another_network_runs_an_upload_job(compose):
             200,
         )
         docker("exec", s3, "python3", "-c", BUCKET + "s3.create_bucket(Bucket='files')")
+        compose.wait_until_healthy()
 
         work = f"mkdir -p /tmp/f/b && echo {shlex.quote(HANDLER)} >/tmp/f/b/handler.py && exec passoff worker /tmp/f"
         start(far, "-ePASSOFF_REDIS_URL=redis://:hunter2@redis", f"-ePASSOFF_FILES={files}", image, "sh", "-c", work)
@@ -64,6 +69,8 @@ def test_a_worker_on_another_network_runs_an_upload_job(compose):
 
         content = os.urandom(6_000_000)
         job = compose.http.post("/f/backwards", files={"file": content}).json()["id"]
-        assert compose.http.get(compose.ended(job)["result"]).content == content[-3:] + content[::-1]
+        result = compose.ended(job)["result"]
+        assert compose.http.get(result["path"]).content == content[-3:] + content[::-1]
+        assert result["large"] == ["a" * 40_000, "b" * 40_000]
         count = BUCKET + "print(s3.list_objects_v2(Bucket='files', Prefix='app/')['KeyCount'])"
-        wait_for(lambda: docker("exec", s3, "python3", "-c", count) == "0\n", timeout=60)
+        wait_for(lambda: docker("exec", s3, "python3", "-c", count) == "1\n", timeout=60, what="only the marker")

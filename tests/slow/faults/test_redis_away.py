@@ -109,10 +109,18 @@ def test_checkups_are_answered_while_redis_is_too_full_to_write(stack):
     assert (type(refusal), checkup) == (StoreAway, done)
 
 
+def test_a_worker_alone_frees_a_full_redis_of_expired_jobs(stack):
+    stack.up()
+    job = stack.run("brief", by=1)["id"]
+    stack.gateways[0].kill()
+    stack.redis.client.config_set("maxmemory", 1)
+    assert wait_for(lambda: not stack.redis.client.exists(f"rq:job:{job}", f"passoff:steps:{job}"))
+
+
 def test_an_idle_worker_stops_while_redis_is_away(stack):
     worker = stack.worker(PASSOFF_GRACE="1000")
     stack.redis.kill()
-    wait_for(lambda: worker.output.count("Redis is away") == 2)
+    wait_for(lambda: worker.output.count("Redis is away") == 3)
     assert worker.stop() == 0
 
 

@@ -86,12 +86,11 @@ def test_a_worker_on_a_100_mbit_link_runs_60_forms_of_a_megabyte(stack, way):
 
 
 def test_a_reply_that_takes_longer_than_the_timeout_arrives_if_it_keeps_coming(stack):
-    stack.up(FUNCTIONS).stop()
-    job = stack.rq_queue("weigh").enqueue("weigh", {"text": (text := noise(700_000))})
-    stack.checkup(job.id)
-    with Proxy(stack.redis.port, bytes_a_second=100_000) as link, harming_nobody(stack):
-        stack.worker(FUNCTIONS, PASSOFF_REDIS_URL=link.url)
-        assert stack.end(job.id, 100)["result"] == zlib.crc32(text.encode())
+    with Proxy(stack.redis.port, bytes_a_second=100_000) as link:
+        worker = stack.worker(FUNCTIONS, PASSOFF_REDIS_URL=link.url)
+        job = stack.rq_queue("weigh").enqueue("weigh", {"text": (text := noise(700_000))})
+        assert wait_for(job.return_value, 60) == zlib.crc32(text.encode())
+        assert "Redis is away" not in worker.output
 
 
 def test_25_checkups_of_an_8_mb_result(stack):
