@@ -75,6 +75,7 @@ class Bucket:
         config: dict[str, Any] = dict(parse_qsl(parts.query))
         if parts.username:
             config |= {"access_key_id": unquote(parts.username), "secret_access_key": unquote(parts.password or "")}
+        self._name = f"s3://{parts.hostname}{parts.path}"
         self._store = S3Store(
             parts.hostname,
             prefix=parts.path.strip("/") or None,
@@ -82,6 +83,9 @@ class Bucket:
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=15)},
             **config,
         )
+
+    def __str__(self) -> str:
+        return self._name
 
     def create(self, job_id: str, name: str) -> _NewFile:
         return _NewFile(self._store, f"{job_id}/{name}")

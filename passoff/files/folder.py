@@ -28,6 +28,9 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
 
+    def __str__(self) -> str:
+        return str(self._root)
+
     def create(self, job_id: str, name: str) -> _NewFile:
         # The names in the root are job ids, which are secrets.
         self._root.mkdir(0o700, parents=True, exist_ok=True)

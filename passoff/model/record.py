@@ -66,6 +66,8 @@ class JobConfig(TypedDict, total=False):
     """For a job that stock RQ made, whose id may be guessed or used again. It names the job's steps and files."""
     created_at: str
     """For such a job. If RQ's field changes, `enqueue` has used the id for another."""
+    keep_failed: int
+    """For such a job: `keep` for any end but `finished`."""
     moved: tuple[str, str]
     """For such a job: the origin in which it was enqueued, and its function's own."""
     private: bool

@@ -4,7 +4,6 @@ import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_core import to_json
 
 TEN_YEARS = 10 * 365 * 86400
 
@@ -60,4 +59,10 @@ class FunctionSpec(BaseModel):
     slots: Annotated[int, Field(ge=1)] = 8
 
     def takes_files(self) -> bool:
-        return b'"x-upload":true' in to_json(self.form_schema)
+        return _has_upload(self.form_schema)
+
+
+def _has_upload(schema: object) -> bool:
+    if isinstance(schema, dict):
+        return schema.get("x-upload") is True or any(map(_has_upload, schema.values()))
+    return isinstance(schema, list) and any(map(_has_upload, schema))

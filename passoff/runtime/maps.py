@@ -29,6 +29,8 @@ MAX_ITEMS = 1_000_000
 MAX_ITEMS_SIZE = 128 * MIB
 _CHUNK_ITEMS, _CHUNK_SIZE = 2000, 128 * KIB
 _READ_AT_ONCE = 50
+# All that matters of a fork is in its parent.
+_KEEP_FORKS = 60_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Maps:
     def _start(self, fork: ForkConfig, count: int, base: int, note: str) -> Action[object]:
         own, progress = self.job.config, self.journal.progress
         config: JobConfig = {
-            "keep": own["keep"],
+            "keep": min(own["keep"], _KEEP_FORKS),
             "timeout": own["timeout"],
             "retries": self.steps.retries,
             "fork": fork,

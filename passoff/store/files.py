@@ -67,7 +67,7 @@ def check_marker(files: Files, marker: str) -> None:
         files.open(MARKERS, marker).close()
     except FileNotFoundError:
         raise FilesAway(
-            f"This process does not share the installation's files store: its own has no {MARKERS}/{marker}. "
+            f"This process does not share the installation's files store: {files} has no {MARKERS}/{marker}. "
             "Give every gateway and worker the same PASSOFF_FILES. If the store has moved, copy all of it. "
             "If it is lost, make that file, empty, in the new one."
         ) from None
@@ -136,7 +136,7 @@ class FileStore:
                 if problem != self._reported:
                     log.error("Not ready. %s", problem)
                 self._reported = problem
-                # An OSError's text names paths and hosts, which are not for whoever can reach /readyz.
+                # The rest names paths and hosts, which are not for whoever can reach /readyz.
                 raise FilesAway(problem.partition(":")[0] + ". Its log says more.") from None
             if self._reported:
                 self._reported = None

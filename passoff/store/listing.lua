@@ -35,7 +35,7 @@ local function from_registry(origin, status)
   local first = status == 'canceled' and queues.count(origin, 'skipped') or 0
   -- An ended job is scored by when its `keep` is over. The latest job's `keep` stands for all.
   local latest = record.ENDED[status] and record.load(call('ZREVRANGE', key, first, first)[1])
-  local keep = latest and latest.config.keep or 0
+  local keep = latest and record.keep(latest) or 0
   return {count = count, at = function(index)
     local member, score = unpack(call('ZREVRANGE', key, first + index, first + index, 'WITHSCORES'))
     score = math.min(tonumber(score), 1e14)

@@ -13,6 +13,7 @@ from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.record import Stage, StepFacts, read_form
 from passoff.store import overview
 from passoff.store.checkups import brief_checkup, checkup_of, config_in, find_facts, uid_in
+from passoff.store.errors import FilesAway
 from passoff.store.operation import operation
 from passoff.store.results import read_traceback
 from passoff.store.store import Store
@@ -121,10 +122,14 @@ async def detail(store: Store, job_id: str) -> Detail | None:
     try:
         file = config.get("form")
         form = from_json(await store.files.read(uid_in(facts), file)) if file else read_form(found["data"] or "")
-    except (ValueError, LookupError, TypeError, FileNotFoundError):
+    except (ValueError, LookupError, TypeError, FileNotFoundError, FilesAway):
         form = None
+    try:
+        checkup = await checkup_of(store, facts)
+    except FilesAway as problem:
+        checkup = brief_checkup(facts) | {"error": {"message": str(problem)}}
     return Detail(
-        await checkup_of(store, facts),
+        checkup,
         form,
         config.get("private", False),
         origin.queue,

@@ -12,7 +12,7 @@ local record = require('record')
 local call, now = batch.call, clock.now
 local M = {}
 
-local MOST, MOST_AUDITED, MOST_PARENTS = 200, 500, 20
+local MOST, MOST_AUDITED, MOST_PARENTS, MOST_SAMPLED = 200, 500, 20, 100
 
 function M.take_turn(service, interval)
   local last = tonumber(call('HGET', keys.clock, service)) or 0
@@ -41,7 +41,7 @@ end
 function M.delete_expired()
   return each_ripe(keys.attached, function(entry, job)
     if job and not record.ENDED[job.state.status] then return call('ZADD', keys.attached, '+inf', entry) end
-    if job and job.state.since + job.config.keep > now then return lifecycle.file_ended(job) end
+    if job and job.state.since + record.keep(job) > now then return lifecycle.file_ended(job) end
     if job then
       lifecycle.vacate(job)
       record.delete(job)
@@ -89,6 +89,11 @@ local function tend(origin, strays)
   local head = call('LINDEX', origin.queued, 0)
   if head and select(2, record.load(head)) == true then
     jobs.each(origin, 'queued', call('LRANGE', origin.queued, 0, MOST - 1), strays, function() end)
+  end
+  -- Until it is adopted, a job from `enqueue_in` can expire by its `ttl`. RQ's scores are whole seconds.
+  local sample = call('ZRANDMEMBER', origin.scheduled, MOST_SAMPLED, 'WITHSCORES')
+  for i = 1, #sample, 2 do
+    if sample[i + 1] % 1 == 0 and select(2, record.load(sample[i])) == true then strays[#strays + 1] = sample[i] end
   end
   jobs.each(origin, 'deferred', call('ZRANDMEMBER', origin.deferred, MOST_PARENTS), strays, function(parent)
     if forks.has_lost_a_fork(parent) then

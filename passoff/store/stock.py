@@ -99,7 +99,9 @@ def _read_call(stray: _Stray) -> tuple[str, bytes]:
     if stray["is_damaged"]:
         raise _Unrunnable("Its record has been damaged.")
     if unsupported := [option for name, option in _UNSUPPORTED.items() if name in stray["fields"]]:
-        raise _Unrunnable(f"A function takes no {unsupported[0]}. Use steps, ctx.submit or limit() in its place.")
+        raise _Unrunnable(
+            f"A function takes no {unsupported[0]}. The manual's page on moving from RQ has its equivalent."
+        )
     if stray["meta_size"] > MAX_META:
         raise _Unrunnable(f"Its meta is over {MAX_META:,} bytes.")
     try:
@@ -108,8 +110,9 @@ def _read_call(stray: _Stray) -> tuple[str, bytes]:
         call = read_call(stray["data"] or "", MAX_CALL)
     except OverflowError:
         raise _Unrunnable(f"Its form is over {MAX_CALL:,} bytes.") from None
-    except ValueError:
-        raise _Unrunnable("Its data is not JSON. Make the queue with serializer=JSONSerializer.") from None
+    except ValueError as error:
+        remedy = "The queue needs serializer=JSONSerializer, and text must be valid Unicode."
+        raise _Unrunnable(f"Its data is not JSON ({error}). {remedy}") from None
     match call:
         case [str(path), None, list(args), dict(kwargs)] if found := _HANDLER_PATH.fullmatch(path):
             if kwargs or len(args) > 1 or not all(isinstance(form, dict) for form in args):
@@ -134,8 +137,9 @@ def _config(job_id: str, spec: FunctionSpec, origin: Origin, fields: dict[str, s
         config["private"] = True
     if fields.get("timeout") != _RQ_DEFAULT_TIMEOUT and (timeout := given("timeout")):
         config["timeout"] = timeout * 1000
-    if keeps := [seconds for seconds in (given("result_ttl"), given("failure_ttl")) if seconds is not None]:
-        config["keep"] = max(*keeps, 1) * 1000
+    config["keep_failed"] = config["keep"] if (seconds := given("failure_ttl")) is None else max(seconds, 1) * 1000
+    if (seconds := given("result_ttl")) is not None:
+        config["keep"] = max(seconds, 1) * 1000
     if expires := given("ttl"):
         config["expires"] = expires * 1000
     if retries := given("retries_left"):

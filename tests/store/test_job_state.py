@@ -227,3 +227,20 @@ def test_a_job_is_always_in_one_place_and_only_its_attempt_can_write(seed):
     with Stack(PASSOFF_LEASE="3600") as stack:
         stack.redis.client.config_set("appendfsync", "no")
         stack.in_store(play, retrying=True)
+
+
+def test_a_set_leaves_out_the_jobs_that_rqs_tools_have_touched(stack):
+    async def check(store):
+        await store.catalog.publish([SPEC])
+        jobs = [checkup["id"] for checkup in await asyncio.gather(*(submit(store, Post(SPEC, {})) for _ in range(6)))]
+        stack.rq_job(jobs[1]).set_status("canceled")
+        await (process := Process(store, "p", [SPEC])).renew()
+        running = [Attempt(store.connection, job) for job in (await process.claim(6, "f")).jobs]
+        stack.rq_job(jobs[3]).cancel()
+        stack.rq_job(jobs[4]).delete()
+        assert await asyncio.gather(*(attempt.write(FINISH) for attempt in running)) == [True, True, False, False, True]
+        found = [await checkups.find(store, job) for job in jobs]
+        statuses = [checkup and checkup["status"] for checkup in found]
+        assert statuses == ["finished", "canceled", "finished", "canceled", None, "finished"]
+
+    stack.in_store(check)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import zlib
 from base64 import b64decode
 from itertools import count
@@ -135,19 +134,15 @@ def test_it_can_be_killed_after_any_write_and_started_again(stack, monkeypatch, 
     check_that_it_runs_on(stack, fixture)
 
 
-def test_a_worker_migrates_too_and_one_with_other_files_does_not(stack):
+def test_a_process_that_cannot_see_the_jobs_files_leaves_the_migration_to_one_that_can(stack):
     load(stack)
-    client = stack.redis.client
-    client.set("passoff:format", "1.5")
-    client.hset("passoff:files-store", mapping={"id": "0123", "seen": 0})
-    worker = stack.worker(FUNCTIONS, "--ignore", "shared", "--ignore", "spread", wait=False)
-    wait_for(lambda: "does not share the installation's files store" in worker.output)
-    assert client.get("passoff:format") == b"1.5"
-    (stack.folder / "data/files/installation").mkdir()
-    (stack.folder / "data/files/installation/0123").touch()
-    worker.wait_ready()
-    assert client.get("passoff:format") == b"2"
-    worker.signal(signal.SIGKILL)
+    options = (FUNCTIONS, "--queue", "none")
+    stranger = stack.worker(*options, wait=False, PASSOFF_FILES=str(stack.folder / "elsewhere"))
+    wait_for(lambda: f"files store: {stack.folder}/elsewhere has no" in stranger.output)
+    assert stack.redis.client.get("passoff:format") == b"1"
+    stack.worker(*options)
+    assert stack.redis.client.get("passoff:format") == b"2"
+    assert not stranger.ready_file.exists()
 
 
 def test_the_fixture_holds_no_path_of_the_machine_that_made_it():

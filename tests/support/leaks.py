@@ -36,7 +36,7 @@ def lasting_keys(stack):
 def leaked_keys(stack):
     # On a thread, since a browser test has an event loop running on this one.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, _let_time_pass(stack)).result()
+        thread.submit(asyncio.run, asyncio.wait_for(_let_time_pass(stack), 120)).result()
     return lasting_keys(stack) | set(stack.stored_files())
 
 

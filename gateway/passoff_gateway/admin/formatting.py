@@ -1,5 +1,6 @@
 """Numbers, times and addresses, as the dashboard writes them. Times are in UTC, like the logs'."""
 
+import re
 from typing import get_args
 from urllib.parse import urlencode
 
@@ -43,6 +44,13 @@ def indented(value: object) -> str:
     if len(text) <= _LONGEST_TEXT:
         return text
     return f"{text[:_LONGEST_TEXT]}\n… and {counted(len(text) - _LONGEST_TEXT, 'more character')}"
+
+
+def short_id(job_id: str) -> str:
+    """The start of a random id tells it from others, and that of a chosen one may not."""
+    if re.fullmatch("[0-9a-f-]{32,36}", job_id):
+        return job_id[:8]
+    return job_id if len(job_id) <= 24 else f"{job_id[:11]}…{job_id[-12:]}"
 
 
 def jobs_url(function: str | None, status: str | None = None, **more: str) -> str:

@@ -31,6 +31,7 @@ page = Templates(
     jobs_url=formatting.jobs_url,
     moment=formatting.moment,
     number=formatting.number,
+    short_id=formatting.short_id,
 ).page
 
 

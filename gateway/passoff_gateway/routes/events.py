@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from passoff.store import StoreAway, checkups
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.replies import PRIVATE
-from passoff_gateway.routes.jobs import find_facts
+from passoff_gateway.routes.jobs import find
 
 # Well inside the 60 s after which nginx and most load balancers close a silent connection.
 _REPEAT_AFTER = 15
@@ -36,5 +36,5 @@ class _Stream(Response):
 
 
 async def events(gateway: Gateway, request: Request) -> Response:
-    job = await find_facts(gateway, request)
+    job = await find(gateway, request)
     return Response(media_type=_Stream.media_type) if request.method == "HEAD" else _Stream(gateway, job["id"])

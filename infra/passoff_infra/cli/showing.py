@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from passoff.store.listing import JobLog
-from passoff.store.overview import Overview, QueueRow
+from passoff.store.overview import Overview, QueueRow, WorkerRow
 
 _COUNTED = ("queued", "scheduled", "started", "finished", "failed", "canceled", "skipped")
 
@@ -43,16 +43,17 @@ def show_overview(overview: Overview) -> None:
         if row["depth"] or row["paused"]
     ]
     _table(["queue", "depth", "oldest wait", ""], queues, "No job is in line.")
-    workers = [
-        [row["name"][:12], row["host"] or "", row["running"], "quiet" if row["quiet"] else "up"]
-        for row in overview["workers"]
-    ]
+    workers = [[row["name"][:12], row["host"] or "", row["running"], _state(row)] for row in overview["workers"]]
     _table(["worker", "host", "running", "state"], workers, "No worker is running.")
     for image in overview["images"]:
         print(harmless(f"Image {image['folder']}: {image['state']}, {image['containers']} running"))
         for label, text in (("Building", image["building"]), ("Problem", image["problem"])):
             if text:
                 print(indent(harmless(f"{label}: {text}"), "  "))
+
+
+def _state(worker: WorkerRow) -> str:
+    return "quiet" if worker["quiet"] else "up" if worker["functions"] else "takes no jobs: see its log"
 
 
 def _obstacles(queue: QueueRow) -> str:

@@ -126,7 +126,7 @@ end
 -- Files an ended job in its registry, until `keep` is over.
 function M.file_ended(job)
   local state = job.state
-  local over = state.since + job.config.keep
+  local over = state.since + record.keep(job)
   local registry, deadline = job.origin[state.status], tostring(over)
   local score = state.status == 'skipped' and deadline or clock.seconds(over)
   batch.defer_all('ZADD', registry, score, job.ids, '')

@@ -42,6 +42,11 @@ function M.rq_status(state)
   return status == 'skipped' and 'canceled' or state.why == 'stopped' and 'stopped' or status
 end
 
+-- For how long an ended job is kept.
+function M.keep(job)
+  return job.state.status ~= 'finished' and job.config.keep_failed or job.config.keep
+end
+
 local function read(id, ...)
   return call('HMGET', keys.job .. id, 'status', 'origin', 'created_at', 'enqueued_at', 'passoff', 'passoff:state', ...)
 end

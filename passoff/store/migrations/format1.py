@@ -9,6 +9,9 @@ import secrets
 import time
 import zlib
 from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
@@ -24,6 +27,7 @@ from passoff.store.files import check_marker, make_marker
 from passoff.store.migrations.session import Command, NotOurTurn, Session
 from passoff.store.operation import pack, unpack
 from passoff.store.results import placeholder, write_value
+from passoff.upload import upload_name
 
 log = logging.getLogger("passoff.store")
 
@@ -41,7 +45,7 @@ _SAME_IN_STATE += " alone round item"
 
 def migrate(client: Redis, files: Files) -> bool:
     """Blocks. Returns whether this process finished the migration."""
-    # Before taking the turn too, so that a process with the wrong files keeps no other from it.
+    # Before taking the turn, so that a process with the wrong files keeps no other from it.
     _check_files(client, files)
     try:
         _Migration(Session(client, 2), files).run()
@@ -50,11 +54,30 @@ def migrate(client: Redis, files: Files) -> bool:
     return True
 
 
-def _check_files(client: Any, files: Files) -> bool:
-    """Returns whether the installation has a files store yet, and raises if it is another."""
+def _check_files(client: Any, files: Files) -> None:
+    """Raises unless these are the installation's files. Format 1 has no marker, so its jobs' own files must tell."""
     if marker := client.hget("passoff:files-store", "id"):
-        check_marker(files, marker.decode())
-    return bool(marker)
+        return check_marker(files, marker.decode())
+    sample = list(islice(_stored_files(client), 20))
+    for job_id, name in sample:
+        with suppress(FileNotFoundError):
+            return files.open(job_id, name).close()
+    if sample:
+        check_marker(files, "format1")
+
+
+def _stored_files(client: Any) -> Iterator[tuple[str, str]]:
+    """For each job that has files, the name of one."""
+    cursor = None
+    while cursor != 0:
+        cursor, keys = client.scan(cursor or 0, "rq:job:*", 1000, _type="hash")
+        pipeline = client.pipeline(transaction=False)
+        for key in keys:
+            pipeline.hget(key, "passoff")
+        for old in map(from_json, filter(None, pipeline.execute())):
+            if old.get("files"):
+                outputs = client.hscan_iter(f"passoff:steps:{old['id']}", "file:*", 1000)
+                yield old["id"], next((name.decode() for _, name in outputs), upload_name(1))
 
 
 class _Migration:
@@ -80,7 +103,9 @@ class _Migration:
 
     def _begin(self) -> None:
         commands: list[Command] = [("SET", "passoff:format", "1.5")]
-        if not _check_files(self._redis, self._files):
+        if marker := self._redis.hget("passoff:files-store", "id"):
+            check_marker(self._files, marker.decode())
+        else:
             commands.append(("HSET", "passoff:files-store", "id", make_marker(self._files), "seen", 0))
         self._session.write(commands)
         self._session.write([("RENAME", "passoff:trash", "passoff:files")], if_exists="passoff:trash")

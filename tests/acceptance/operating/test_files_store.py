@@ -151,6 +151,13 @@ def test_a_job_whose_file_is_lost_fails_and_says_so(app):
     assert "missing from the files store" in app.end(job)["error"]["message"]
 
 
+def test_a_lost_result_is_a_503_and_the_operator_still_sees_its_job(app):
+    job = app.run("whole", text=LARGE)["id"]
+    shutil.rmtree(app.folder / "data/files" / job)
+    assert [app.http.get(f"/checkup/{job}{more}").status_code for more in ("", "/events")] == [503, 503]
+    assert "has lost this job" in app.http.get(f"/admin/jobs/{job}").raise_for_status().text
+
+
 def test_a_folder_that_cannot_be_deleted_holds_up_no_other(app):
     stuck = app.folder / "data/files" / ("0" * 32)
     stuck.touch()

@@ -80,6 +80,18 @@ def test_enqueue_in_waits(shared_stack):
     assert "Due to start at" in shared_stack.checkup(far.id)["waiting"]
 
 
+def test_a_ttl_counts_from_when_the_job_falls_due(shared_stack):
+    job = shared_stack.rq_queue("echo").enqueue_in(timedelta(seconds=6), "echo", {"a": 1}, ttl=4)
+    assert wait_for(job.return_value) == {"a": 1}
+
+
+def test_result_ttl_leaves_a_failure_alone(office):
+    job = office.rq_queue("fickle").enqueue("fickle", result_ttl=0)
+    office.end(job.id)
+    over = job.failed_job_registry.get_expiration_time(job) - office.rq_job(job.id).ended_at
+    assert over.total_seconds() == pytest.approx(7 * 86400, abs=1)
+
+
 def test_a_map_runs_from_an_enqueued_job(shared_stack):
     job = shared_stack.rq_queue("mapper").enqueue("mapper", {"count": 20}, job_id="a-map")
     assert shared_stack.end(job.id)["result"] == [2 * n for n in range(20)]
@@ -139,6 +151,7 @@ def test_an_id_that_is_used_again_starts_afresh(office):
         assert (result["to"], office.http.get(result["copy"]).text) == (to, to)
         if to == "Grace":
             job.delete()
+    assert ">daily</a>" in office.http.get("/admin/jobs").text
     assert office.ledger("daily") == ["Ada", "Grace", "Edith"]
     assert len({result["key"] for result in results}) == len({result["child"] for result in results}) == 3
 

@@ -129,6 +129,7 @@ def test_nothing_of_a_deleted_job_remains_whatever_it_was_doing(stack):
     stack.open_gate("go")
     forks = rq.registry.FinishedJobRegistry("mapper.forks", stack.redis.client)
     for fork in wait_for(lambda: len(forks) == 4 and forks.get_job_ids()):
+        assert 0 < stack.redis.client.ttl(f"rq:job:{fork}") <= 60
         stack.rq_job(fork).delete()
 
     def is_of_a_job(key):
