@@ -1,8 +1,11 @@
 """What a job costs Redis: beside 0.1.0, and among many queues or behind another function's backlog."""
 
 import asyncio
+import time
 from contextlib import contextmanager
 from functools import partial
+
+from rq import Queue
 
 from benchmarks.gateway import POST, wrk
 from benchmarks.rig import FUNCTIONS, fresh, time_at
@@ -87,7 +90,35 @@ def crowded(queues=1, others=0, count=30_000):
         return {"µs a lone post": posting["µs"] / 2000, "µs to run": running["µs"] / (count + 2000)}
 
 
+def enqueued(count):
+    """A backlog that stock RQ made, and that no process has seen."""
+    with fresh() as stack:
+        stack.rq_queue("empty").enqueue_many([Queue.prepare_data("empty", [{}])] * count)
+        finished = partial(stack.redis.client.zcard, "rq:finished:empty")
+        stack.worker(FUNCTIONS)
+        began, first = time.monotonic(), finished()
+        return {"a second": (count - first) / (time_at(finished, count) - began)}
+
+
+def migration(seconds):
+    """Of the one-step jobs that 0.1.0 accepts and runs in that time."""
+    with fresh() as stack:
+        current, client = dict(stack.env), stack.redis.client
+        use_release(stack, FORMAT_1)
+        stack.up(FUNCTIONS)
+        wrk(stack, f"{stack.url}/f/clock", POST, seconds=seconds)
+        for process in (*stack.workers, *stack.gateways):
+            process.kill()
+        stack.env, count = current, int(client.hget("passoff:totals", "clock posted"))
+        stack.gateway()
+        began = time.monotonic()
+        wait_for(lambda: client.get("passoff:format") == b"2", timeout=600)
+        return {"jobs": count, "a second": count / (time.monotonic() - began)}
+
+
 BENCHMARKS = {
+    "enqueued": {"2,000 jobs": partial(enqueued, 2000), "20,000 jobs": partial(enqueued, 20_000)},
+    "migration": {"Small": partial(migration, 2), "Large": partial(migration, 20)},
     "job-cost": {"Passoff": job_cost, "Passoff 0.1.0": partial(job_cost, FORMAT_1)},
     "crowded": {
         "One queue": crowded,

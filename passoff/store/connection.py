@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 _BATCH_OPS = 400
 _BATCH_BYTES = 256 * 1024
-_WORTH_A_BATCH, _LINGER, _MOST_LINGERS = 50, 0.003, 6
+_WORTH_A_BATCH, _LONGEST_GAP, _LONGEST_GATHERING = 64, 0.004, 0.02
 _NEVER = 2**53
 _UNWRITABLE = ("OOM", "READONLY", "MISCONF")
 
@@ -68,6 +68,7 @@ class Connection:
         self._wake = asyncio.Event()
         self._is_idle = False
         self._expected = 0
+        self._about_to_send: asyncio.Future[None] | None = None
         self._away = False
         self._clock_offset: float | None = None
         self.is_outdated = asyncio.Event()
@@ -84,6 +85,11 @@ class Connection:
     def expect(self, count: int) -> None:
         """Says that this many operations are about to be sent, so that they share batches. Each batch has a cost."""
         self._expected += count
+
+    def next_batch(self) -> asyncio.Future[None]:
+        """Done just before the next batch goes. What its awaiter sends at once goes with that batch."""
+        self._about_to_send = self._loop.create_future()
+        return self._about_to_send
 
     async def call(self, op: Op[R]) -> R:
         future: asyncio.Future[R] = self._loop.create_future()
@@ -121,20 +127,29 @@ class Connection:
                 continue
             self._is_idle = False
             await self._gather()
+            joiner, self._about_to_send = self._about_to_send, None
+            if joiner and not joiner.done():
+                joiner.set_result(None)
+                await asyncio.sleep(0)
             await self._deliver()
+            if joiner:
+                # It has its reply now, and may have more to `expect`.
+                await asyncio.sleep(0)
 
     async def _gather(self) -> None:
         """Waits for the operations that are expected, for as long as they keep coming."""
-        for _ in range(_MOST_LINGERS):
-            if (count := len(self._waiting)) >= self._target():
+        began = last_growth = time.monotonic()
+        while (count := len(self._waiting)) < self._target():
+            now = time.monotonic()
+            if now - last_growth >= _LONGEST_GAP or now - began >= _LONGEST_GATHERING:
+                self._expected = 0
                 return
-            timer = self._loop.call_later(_LINGER, self._wake.set)
+            timer = self._loop.call_later(_LONGEST_GAP, self._wake.set)
             await self._wake.wait()
             self._wake.clear()
             timer.cancel()
-            if len(self._waiting) == count:
-                break
-        self._expected = 0
+            if len(self._waiting) > count:
+                last_growth = time.monotonic()
 
     def _target(self) -> int:
         return min(self._expected, _WORTH_A_BATCH)
@@ -153,7 +168,7 @@ class Connection:
             except Exception:
                 log.exception("The reply to %s.%s could not be taken", op.module, op.name)
 
-    def _next_batch(self) -> list[_Call]:
+    def _front_of_queue(self) -> list[_Call]:
         calls: list[_Call] = []
         size = 0
         for index in range(min(len(self._waiting), _BATCH_OPS)):
@@ -171,7 +186,7 @@ class Connection:
         while True:
             tries += 1
             try:
-                replies = await self._exchange(self._next_batch())
+                replies = await self._exchange(self._front_of_queue())
             except TROUBLE as error:
                 await self._wire.close()
                 if tries == 1 and not isinstance(error, TimeoutError):

@@ -21,7 +21,7 @@ log = logging.getLogger("passoff.worker")
 MAX_PROCESSES = max(8, os.cpu_count() or 1)
 _LARGEST_CLAIM = 200
 _LOOK_AGAIN = 1.0
-_BURST, _WAIT_FOR_ROOM = 16, 0.015
+_BURST, _WAIT_FOR_WRITES = 16, 0.03
 _SURVEY_EVERY = 0.2
 
 
@@ -50,7 +50,6 @@ class Dispatcher:
         self._processes = 0
         self._draining = False
         self._wake = asyncio.Event()
-        self._half_free = asyncio.Event()
         host.is_full = lambda: len(self.runs) >= concurrency
         self._failure: BaseException | None = None
 
@@ -58,21 +57,24 @@ class Dispatcher:
         """Returns when drained."""
         store, rotation = self._host.store, self._rotation
         store.connection.listen("passoff:wake", self._hear)
+        ending = 0
         while not self.is_drained():
             if self._failure:
                 raise self._failure
             self._wake.clear()
-            room, processes = self._room(), MAX_PROCESSES - self._processes
+            room, processes = self._room(ending), MAX_PROCESSES - self._processes
             turns = rotation.plan(room, processes)
             serving = not self._draining and store.files.is_shared
             claim = await self._claimer.claim(turns, room, processes, serving=serving)
             self._accept(claim)
             self._notice_stuck()
-            if claim and len(claim.jobs) >= _BURST:
-                await self._pace(len(claim.jobs))
+            ending = (
+                await self._pace(len(claim.jobs)) if claim and len(claim.jobs) >= _BURST and rotation.has_work else 0
+            )
             if not claim:
                 await asyncio.sleep(0.05)
-            elif not rotation.plan(self._room(), MAX_PROCESSES - self._processes):
+            elif not rotation.plan(self._room(ending), MAX_PROCESSES - self._processes):
+                ending = 0
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(rotation.seconds_until_due(), _LOOK_AGAIN)):
                         await self._wake.wait()
@@ -94,22 +96,24 @@ class Dispatcher:
                 run.drain()
             self._wake.set()
 
-    async def _pace(self, claimed: int) -> None:
-        """The jobs of a burst may well be quick, and jobs cost Redis least when they are claimed and ended in sets."""
-        self._host.store.connection.expect(claimed)
-        if not self._is_half_free():
-            self._half_free.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_WAIT_FOR_ROOM):
-                    await self._half_free.wait()
+    async def _pace(self, claimed: int) -> int:
+        """The jobs of a burst may well be quick, and cost Redis least if the next claim goes with their last writes.
 
-    def _room(self) -> int:
+        Returns how many attempts have sent theirs. The claim follows those, so it may fill their slots.
+        """
+        connection = self._host.store.connection
+        connection.expect(claimed)
+        if self._room() >= _LARGEST_CLAIM:
+            return 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_FOR_WRITES):
+                await connection.next_batch()
+        return sum(run.is_ending for run in self.runs.values())
+
+    def _room(self, ending: int = 0) -> int:
         if self._draining or not self._host.store.files.is_shared:
             return 0
-        return min(self._concurrency - len(self.runs), _LARGEST_CLAIM)
-
-    def _is_half_free(self) -> bool:
-        return 2 * self._room() >= min(self._concurrency, _LARGEST_CLAIM)
+        return max(0, min(self._concurrency - len(self.runs) + ending, _LARGEST_CLAIM))
 
     def _hear(self, message: str | None) -> None:
         words = message.split() if message else ["!revoked"]
@@ -146,8 +150,6 @@ class Dispatcher:
             self._wake.set()
         del self.runs[run.job.id, run.job.execution]
         self._revoked.pop(run, None)
-        if self._is_half_free():
-            self._half_free.set()
         self._processes -= isinstance(run, IsolatedExecutor)
         if not let_go:
             job = run.job

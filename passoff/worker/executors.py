@@ -37,6 +37,8 @@ _FLUSH_EVERY = 0.02
 
 class Executor(Protocol):
     job: ClaimedJob
+    is_ending: bool
+    """None of its code is running, and its last write is on its way."""
 
     @property
     def may_have_files(self) -> bool: ...
@@ -117,6 +119,7 @@ class SharedExecutor:
         self._attempt = ForkAttempt(definition, job, host) if job.fork else Attempt(definition, job, host, context_for)
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
+        self.is_ending = False
 
     @property
     def may_have_files(self) -> bool:
@@ -153,6 +156,7 @@ class SharedExecutor:
     async def _run(self) -> None:
         try:
             await self._attempt.run(self._end)
+            self.is_ending = True
         except BaseException as error:
             self._end(error)
 
@@ -167,6 +171,7 @@ class IsolatedExecutor:
     """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
 
     may_have_files = True
+    is_ending = False
 
     def __init__(self, host: Host, folder: Path, job: ClaimedJob) -> None:
         self.job = job

@@ -31,6 +31,10 @@ class Rotation:
     def functions(self) -> list[str]:
         return list(self._specs)
 
+    @property
+    def has_work(self) -> bool:
+        return any(self._ready.values())
+
     def hear(self, name: str, wait: float = 0) -> bool:
         """The origin has a job, or will in `wait` milliseconds. Returns whether that is news to act on."""
         origin = parse_origin(name)
