@@ -68,9 +68,7 @@ class Dispatcher:
             claim = await self._claimer.claim(turns, room, processes, serving=serving)
             self._accept(claim)
             self._notice_stuck()
-            ending = (
-                await self._pace(len(claim.jobs)) if claim and len(claim.jobs) >= _BURST and rotation.has_work else 0
-            )
+            ending = await self._pace(len(claim.jobs) if claim else 0)
             if not claim:
                 await asyncio.sleep(0.05)
             elif not rotation.plan(self._room(ending), MAX_PROCESSES - self._processes):
@@ -101,6 +99,8 @@ class Dispatcher:
 
         Returns how many attempts have sent theirs. The claim follows those, so it may fill their slots.
         """
+        if claimed < _BURST or not self._rotation.has_work:
+            return 0
         connection = self._host.store.connection
         connection.expect(claimed)
         if self._room() >= _LARGEST_CLAIM:
