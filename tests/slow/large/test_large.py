@@ -26,6 +26,7 @@ def harming_nobody(stack):
     """No call holds Redis for 100 ms, Redis stays under 100 MB, and another visitor's posts all succeed."""
     client, done, statuses = stack.redis.client, threading.Event(), []
     client.config_set("slowlog-log-slower-than", 100_000)
+    client.slowlog_reset()
 
     def visit():
         with httpx.Client(trust_env=False, timeout=30) as visitor:
