@@ -15,7 +15,7 @@ test: compiled
 
 # The large cases run alone, since they time Redis's calls.
 test-slow: compiled .venv-schemathesis/installed
-	@infra/install-missing.sh redis chromium nginx mmdebstrap
+	@infra/install-missing.sh redis chromium nginx mmdebstrap postgresql
 	$(BIN)/pytest -n 4 --dist loadgroup tests/slow --ignore tests/slow/large $(ARGS)
 	$(BIN)/pytest tests/slow/large $(ARGS)
 

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs those of the named programs that are missing, with apt or brew, and says so first.
 #
-#   infra/install-missing.sh redis chromium nginx mmdebstrap luacheck
+#   infra/install-missing.sh redis chromium nginx mmdebstrap postgresql luacheck
 set -eu
 PATH=$PATH:/usr/sbin
 
@@ -18,6 +18,8 @@ is_missing() {
     chromium) ! has chromium chromium-browser /Applications/Chromium.app/Contents/MacOS/Chromium ;;
     # On Debian the container tests make their own base image with it. Elsewhere they use the official images.
     mmdebstrap) has docker && grep -qsx ID=debian /etc/os-release && ! has mmdebstrap ;;
+    # Debian keeps the server's programs off the PATH.
+    postgresql) ! has initdb /usr/lib/postgresql/*/bin/initdb ;;
     *) ! has "$1" ;;
     esac
 }
