@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from passoff.closing import Outcome, undoable
 from passoff.context import AsyncContext, Context
 from passoff.definition import function
 from passoff.errors import ClientError, Fail, ItemError, RetryAfter
@@ -20,11 +21,13 @@ __all__ = [
     "Current",
     "Fail",
     "ItemError",
+    "Outcome",
     "RetryAfter",
     "Upload",
     "current",
     "function",
     "limit",
+    "undoable",
 ]
 
 

@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 class _Context:
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+        self._attempt, self._call = attempt, attempt.call
 
     @property
     def job_id(self) -> str:
-        return self._attempt.job.id
+        return self._attempt.job.job_id
 
     @property
     def attempt(self) -> int:
@@ -41,11 +41,11 @@ class _Context:
 
     def progress(self, current: int | None = None, total: int | None = None, message: str | None = None) -> None:
         """Sets progress by hand. Cheap in a tight loop, and the last value always lands."""
-        self._attempt.journal.set_progress(current, total, message)
+        self._attempt.report(self._attempt.journal.set_progress, current, total, message)
 
     def publish(self, **values: object) -> None:
         """Adds early results to the checkup's `data`."""
-        self._attempt.journal.publish(values)
+        self._attempt.report(self._attempt.journal.publish, values)
 
 
 class Context(_Context):
@@ -57,7 +57,7 @@ class Context(_Context):
     def step(self, name: str, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Runs `fn` and records its result. A later attempt gets that result without running `fn`."""
-        return drive(self._attempt.steps.run(name, fn, args, kwargs))
+        return drive(self._call(self._attempt.steps.run(name, fn, args, kwargs)))
 
     @overload
     def map(
@@ -97,21 +97,21 @@ class Context(_Context):
         self, name: str, fn: Callable[[T], Any], items: Iterable[T], *, forks: int = 10, errors: str = "raise"
     ) -> list[Any]:
         """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
-        return drive(self._attempt.maps.run(name, fn, items, forks, errors))
+        return drive(self._call(self._attempt.maps.run(name, fn, items, forks, errors)))
 
     def submit(
         self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
     ) -> str:
         """Queues another job, once across attempts, and returns its id."""
-        return drive(self._attempt.submit(name, function, form, options))
+        return drive(self._call(self._attempt.submit(name, function, form, options)))
 
     def sleep(self, name: str, seconds: float) -> None:
-        """Waits without holding a worker. The handler then runs again from the top."""
-        self._attempt.steps.sleep(name, seconds)
+        """Waits without holding a worker's slot, across restarts."""
+        drive(self._call(self._attempt.steps.sleep(name, seconds)))
 
     def save(self, filename: str, data: Content) -> str:
         """Stores an output file, and returns its download path. Saving a name again replaces the file."""
-        return drive(self._attempt.outputs.save(filename, data))
+        return drive(self._call(self._attempt.outputs.save(filename, data)))
 
 
 class AsyncContext(_Context):
@@ -123,7 +123,7 @@ class AsyncContext(_Context):
     async def step(self, name: str, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
     async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Runs `fn` and records its result. A plain function runs on a thread, so it may block."""
-        return await self._attempt.steps.run(name, fn, args, kwargs)
+        return await self._call(self._attempt.steps.run(name, fn, args, kwargs))
 
     @overload
     async def map(
@@ -163,21 +163,21 @@ class AsyncContext(_Context):
         self, name: str, fn: Callable[[T], Any], items: Iterable[T], *, forks: int = 10, errors: str = "raise"
     ) -> list[Any]:
         """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
-        return await self._attempt.maps.run(name, fn, items, forks, errors)
+        return await self._call(self._attempt.maps.run(name, fn, items, forks, errors))
 
     async def submit(
         self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
     ) -> str:
         """Queues another job, once across attempts, and returns its id."""
-        return await self._attempt.submit(name, function, form, options)
+        return await self._call(self._attempt.submit(name, function, form, options))
 
     async def sleep(self, name: str, seconds: float) -> None:
-        """Waits without holding a worker. The handler then runs again from the top."""
-        self._attempt.steps.sleep(name, seconds)
+        """Waits without holding a worker's slot, across restarts."""
+        await self._call(self._attempt.steps.sleep(name, seconds))
 
     async def save(self, filename: str, data: Content) -> str:
         """Stores an output file, and returns its download path. Saving a name again replaces the file."""
-        return await self._attempt.outputs.save(filename, data)
+        return await self._call(self._attempt.outputs.save(filename, data))
 
 
 def context_for(attempt: Attempt) -> Context | AsyncContext:

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
 
+from passoff.closing import Outcome, takes_one_argument
 from passoff.model.cron import next_tick
 from passoff.model.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
@@ -27,6 +28,8 @@ class Options(TypedDict, total=False):
     cron: str | None
     timezone: str
     isolate: bool
+    cancelable: bool
+    on_end: Callable[[Outcome[Any]], object] | None
     dedupe: float | None
     redirect: str | None
     keep: float
@@ -53,9 +56,12 @@ class Definition:
         if unknown := options.keys() - Options.__annotations__.keys():
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"@function has no option {', '.join(sorted(unknown))}. It takes {known}.")
+        self.on_end = options.get("on_end")
+        if self.on_end is not None and not takes_one_argument(self.on_end):
+            raise TypeError(f"The on_end of {name} must be a function that takes one argument: the outcome.")
         described = {"name": name, "queue": name, "description": inspect.getdoc(handler) or "", "form_schema": {}}
         try:
-            self._spec = FunctionSpec.model_validate(described | options)
+            self._spec = FunctionSpec.model_validate(described | options | {"on_end": self.on_end is not None})
         except ValidationError as error:
             problem = error.errors()[0]
             raise ValueError(f"{name}: {problem['loc'][0]}={problem['input']!r}: {problem['msg']}") from None

@@ -6,9 +6,11 @@ from contextvars import ContextVar
 from functools import partial
 
 from passoff.errors import Interrupt
+from passoff.model.checkup import Status
 from passoff.running import running_attempt
-from passoff.runtime.base import BaseAttempt
+from passoff.runtime.base import BaseAttempt, Turn
 from passoff.runtime.failures import printable
+from passoff.runtime.journal import Journal
 from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
 
 # Per thread or task, since one `limit` object can be shared by many jobs.
@@ -47,15 +49,38 @@ class limit:
         attempt: BaseAttempt | None = running_attempt.get()
         if attempt is None:
             raise RuntimeError("limit() works only in a job. In a thread of your own, use contextvars.copy_context().")
-        turn = attempt.host.limits.turn(attempt.job, *self._terms)
-        try:
-            admitted = await bridge.ask(partial(turn.enter, lambda: attempt.journal.lost))
-            if isinstance(admitted, Exception):
-                raise admitted
-            if not admitted:
-                attempt.journal.lost = True
-                raise Interrupt
-        except BaseException:
+        taking = self._take_turn(attempt, bridge)
+        # A thread of an `async def` handler is no branch of it.
+        turn = await (attempt.call(taking) if type(bridge) is type(attempt.journal.bridge) else taking)
+        attempt.turns.append(turn)
+        _exits.set((*_exits.get(), partial(_leave, attempt, turn)))
+
+    async def _take_turn(self, attempt: BaseAttempt, bridge: SyncBridge) -> Turn:
+        journal = attempt.journal
+        while True:
+            holder = journal.closer or attempt.job.id
+            turn = attempt.host.limits.turn(holder, attempt.job.execution, *self._terms)
+            try:
+                admitted = await bridge.ask(partial(turn.enter, partial(_has_changed, journal, journal.ended)))
+                if isinstance(admitted, Exception):
+                    raise admitted
+            except BaseException:
+                turn.leave()
+                raise
+            if admitted:
+                return turn
             turn.leave()
-            raise
-        _exits.set((*_exits.get(), turn.leave))
+            # If the job has ended, what closes it may go on as its closer.
+            await bridge.ask(journal.ask_if_held)
+            journal.check()
+            if holder == (journal.closer or holder):
+                raise Interrupt
+
+
+def _has_changed(journal: Journal, ended: Status | None) -> bool:
+    return journal.lost or journal.ended != ended
+
+
+def _leave(attempt: BaseAttempt, turn: Turn) -> None:
+    attempt.turns.remove(turn)
+    turn.leave()

@@ -20,6 +20,8 @@ class Current:
 
 
 running_step: ContextVar[Current | None] = ContextVar("running_step", default=None)
+protected: ContextVar[bool] = ContextVar("protected", default=False)
+"""The running code is an undoable step's, or closes its job, so the job's end does not stop it."""
 running_attempt: ContextVar[Any] = ContextVar("running_attempt", default=None)
 
 

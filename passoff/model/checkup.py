@@ -39,6 +39,8 @@ class Checkup(TypedDict):
     updated_at: str
     result: Any
     error: JobError | None
+    undo: NotRequired[Literal["running", "done", "failed"]]
+    cancelable: NotRequired[bool]
     redirect: NotRequired[str]
     ids: NotRequired[list[str]]
 

@@ -20,6 +20,7 @@ from typing import Any, Literal, Required, TypedDict
 
 from pydantic_core import from_json
 
+from passoff.model.checkup import Status
 from passoff.model.options import NO_OPTIONS, JobOptions
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.spec import FunctionSpec
@@ -50,6 +51,17 @@ class ForkConfig(TypedDict):
     forks: int
 
 
+class Closes(TypedDict):
+    """The job whose cleanup steps, undos and `on_end` a closer runs."""
+
+    parent: str
+    uid: str
+    created_at: str
+    status: Status
+    at: int
+    """When it ended."""
+
+
 class JobConfig(TypedDict, total=False):
     keep: Required[int]
     timeout: Required[int]
@@ -61,7 +73,11 @@ class JobConfig(TypedDict, total=False):
     redirect: str
     form: str
     """The file that holds a large form."""
+    on_end: bool
+    no_cancel: bool
+    """Only the token can cancel it."""
     fork: ForkConfig
+    closes: Closes
     uid: str
     """For a job that stock RQ made, whose id may be guessed or used again. It names the job's steps and files."""
     created_at: str
@@ -110,6 +126,8 @@ class JobState(TypedDict, total=False):
     capped: bool
     published: bool
     shares: bool
+    parked: str
+    """The execution of an attempt that waits in place."""
 
     # Failures.
     crashes: int
@@ -121,12 +139,33 @@ class JobState(TypedDict, total=False):
     culprits: list[str]
     """The recorded failures that a retry by hand clears."""
     revivals: int
+    forced: int
+    """The inputs of steps that were recorded up to this attempt are not compared."""
+
+    # Closing.
+    cleanup: bool
+    undo: Literal["due", "running", "done", "failed"]
+    no_retry: Literal["undone", "steps"]
+    last: str
+    """The execution of the attempt whose code was still there at the job's end."""
+    closer: str
+    problem: str
+    """What the closing left for the operator."""
+    failures: list[str]
+    """The records of the closing steps that failed."""
 
     # A parent's, then a fork's.
     round: int
     map: MapPlan
     number: int
     item: int
+
+
+class UndoFacts(TypedDict, total=False):
+    number: Required[int]
+    """Of the job's undoable steps, in the order in which they returned."""
+    functions: tuple[str, str]
+    """The step's and its undo, if they can be found without running the handler."""
 
 
 class StepFacts(TypedDict, total=False):
@@ -137,6 +176,10 @@ class StepFacts(TypedDict, total=False):
     ended: float
     kind: Literal["sleep", "map", "submit"]
     error: str
+    inputs: dict[str, str]
+    undo: UndoFacts
+    closing: bool
+    """It began after the job's end."""
     progress: tuple[int, int | None]
     until: float
     digest: str
@@ -174,21 +217,25 @@ class ClaimedJob:
 
     @property
     def queued_at(self) -> datetime:
-        return datetime.fromisoformat(self.created_at)
+        return datetime.fromisoformat(closes["created_at"] if (closes := self.closes) else self.created_at)
 
     @property
     def fork(self) -> ForkConfig | None:
         return self.config.get("fork")
 
     @property
+    def closes(self) -> Closes | None:
+        return self.config.get("closes")
+
+    @property
     def job_id(self) -> str:
-        """The id that the sender knows, which for a fork is its parent's."""
-        return fork["parent"] if (fork := self.fork) else self.id
+        """The id that the sender knows, which for a fork or a closer is its parent's."""
+        return link["parent"] if (link := self.fork or self.closes) else self.id
 
     @property
     def uid(self) -> str:
-        """For a fork, its parent's."""
-        return fork["uid"] if (fork := self.fork) else self.config.get("uid", self.id)
+        """For a fork or a closer, its parent's."""
+        return link["uid"] if (link := self.fork or self.closes) else self.config.get("uid", self.id)
 
 
 def config_of(spec: FunctionSpec, level: int, options: JobOptions = NO_OPTIONS) -> JobConfig:
@@ -205,6 +252,10 @@ def config_of(spec: FunctionSpec, level: int, options: JobOptions = NO_OPTIONS) 
         config["callback"] = str(options.callback)
     if spec.redirect:
         config["redirect"] = spec.redirect
+    if spec.on_end:
+        config["on_end"] = True
+    if not spec.cancelable:
+        config["no_cancel"] = True
     return config
 
 

@@ -49,6 +49,8 @@ class FunctionSpec(BaseModel):
     cron: str | None = None
     timezone: str = "UTC"
     isolate: bool = False
+    cancelable: bool = True
+    on_end: bool = False
     dedupe: Seconds | None = None
     redirect: Annotated[str, Field(pattern=r"^(https?://[^/\s]|/[^/\\\s]|/$)[^\s]*$")] | None = None
     keep: Seconds = 7 * 86400

@@ -1,124 +1,241 @@
-"""One attempt at a job: the handler from the top, to one last write."""
+"""One attempt at a job: the handler from the top, to one last write. It closes a job that ends meanwhile."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Coroutine
+from functools import cached_property, partial
+from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from passoff.definition import Definition
-from passoff.errors import Fail
-from passoff.model.checkup import FieldError, JobError, pointer
+from passoff.errors import Fail, Interrupt, Misuse
 from passoff.model.record import ClaimedJob, read_form
 from passoff.model.storage import LARGEST_INLINE
+from passoff.runtime import forms
 from passoff.runtime.async_steps import AsyncSteps
-from passoff.runtime.base import UNEXPECTED, BaseAttempt, Host, log
-from passoff.runtime.failures import find, printable, text_of, trace_of
+from passoff.runtime.base import BaseAttempt, Host, log
+from passoff.runtime.branches import AsyncBranches, Branches
+from passoff.runtime.closer import Closer
+from passoff.runtime.failures import find, text_of, trace_of
+from passoff.runtime.journal import UNEXPECTED
 from passoff.runtime.maps import Maps
 from passoff.runtime.outputs import Outputs
 from passoff.runtime.steps import Steps
+from passoff.runtime.stopping import AsyncStopper, Stopper
 from passoff.runtime.submits import submit
+from passoff.runtime.undos import Undos
 from passoff.runtime.values import MAX_RESULT, as_json
+from passoff.runtime.waits import Keeper, Pause, Waits
 from passoff.store import attempts
+from passoff.store.operation import Action, Reply
 from passoff.store.results import placeholder, write_value
 
-_LONGEST_ERROR = 500
+R = TypeVar("R")
 
 
 class Attempt(BaseAttempt):
+    _form: Any = None
+    _is_undoing = False
+
     def __init__(
-        self, definition: Definition, job: ClaimedJob, host: Host, make_context: Callable[["Attempt"], object]
+        self,
+        definition: Definition,
+        job: ClaimedJob,
+        host: Host,
+        keeper: Keeper,
+        make_context: Callable[["Attempt"], object],
     ) -> None:
-        super().__init__(definition.spec, job, host, is_async=definition.is_async)
+        is_async = definition.is_async
+        super().__init__(definition.spec, job, host, is_async=is_async)
         self.definition = definition
         self._make_context = make_context
+        journal = self.journal
         retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
-        kind = AsyncSteps if self.is_async else Steps
-        self.steps = kind(job, retries, self.journal, self.storage, self._yield_if_asked)
+        self.branches = (AsyncBranches if is_async else Branches)(BaseAttempt.run.__code__)
+        self.waits = Waits(journal, self.branches, keeper, self._take_turns_again)
+        undos = Undos(definition.handler, journal)
+        self.steps = (AsyncSteps if is_async else Steps)(
+            job, retries, journal, self.storage, self.waits, self.branches, undos, keeper, self._reason_to_leave
+        )
+        self._stopper = (AsyncStopper if is_async else Stopper)(self.steps)
+        journal.on_change, journal.is_closing_code = self._stopper.notice, self._stopper.is_closing_code
 
     @cached_property
     def outputs(self) -> Outputs:
-        return Outputs(self.job.id, self.storage, self.journal)
+        return Outputs(self.job.job_id, self.storage, self.journal)
 
     @property
     def maps(self) -> Maps:
         return Maps(self.definition.handler, self.job, self.journal, self.storage, self.steps)
 
+    @cached_property
+    def closer(self) -> Closer:
+        return Closer(self.definition, self.steps, self.call)
+
+    @property
+    def is_closing(self) -> bool:
+        journal = self.journal
+        # An undoable step that has run past the timeout may never return.
+        may_finish = self.steps.protected_now > 0 and (journal.ended == "canceled" or journal.duties["reacted"])
+        return bool(journal.closer) and not journal.lost and (self._is_undoing or journal.is_paused or may_finish)
+
+    def drain(self) -> None:
+        self.draining = self.waits.is_draining = True
+
+    def resume(self) -> None:
+        self.waits.resume()
+
     async def submit(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> str:
         return await submit(self, self.steps, name, function, form, options)
 
-    async def _wait_for_steps(self) -> None:
-        await self.steps.wait_for_running()
-        if self.exception:
-            # Only now, since a step that was still running may have failed too.
-            self.journal.culprits = self.steps.culprits(self.exception)
+    async def call(self, operation: Coroutine[Any, Any, R]) -> R:
+        try:
+            try:
+                await self.waits.enter()
+                return await operation
+            except Misuse as misuse:
+                self._refuse(misuse)
+            finally:
+                operation.close()
+                self.waits.leave()
+        except Interrupt:
+            pass
+        except asyncio.CancelledError:
+            if not self.journal.is_over:
+                raise
+        await self._stopper.unwind()
 
     async def _work(self) -> None:
         journal, definition, job = self.journal, self.definition, self.job
-        if job.attempt > 1:
+        self.branches.start()
+        if job.attempt > 1 or job.closes or "inline" in job.state:
             await journal.load()
-        self.steps.resume()
+            self.steps.resume()
+        else:
+            self.steps.replayed()
         file = job.config.get("form")
-        form = from_json(await self.storage.get(file)) if file else read_form(job.call)
-        self._become_current(form)
-        arguments = [self._validate(form)]
+        posted = from_json(await self.storage.get(file)) if file else read_form(job.call)
+        self._become_current(posted)
+        try:
+            self._form = definition.form.validate_json(to_json(posted))
+        except ValidationError as invalid:
+            return journal.end_with(forms.refusal(invalid, journal))
+        arguments = [self._form]
         if definition.takes_context:
+            forms.keep_defaults(self._form, journal)
             arguments.append(self._make_context(self))
-        result = definition.handler(*arguments)
-        if self.is_async and inspect.isawaitable(result):
-            result = await result
-        journal.check()
-        await self._finish(as_json("The job's result", result, MAX_RESULT))
+        if journal.is_over and not (journal.closer and not journal.lost and self.closer.needs_replay()):
+            return None
+        self._stopper.in_handler = True
+        try:
+            result = definition.handler(*arguments)
+            if self.is_async and inspect.isawaitable(result):
+                result = await result
+        finally:
+            self._stopper.in_handler = False
+        if journal.is_paused:
+            await self._come_back()
+        if not journal.is_over:
+            await self._finish(result)
 
-    async def _finish(self, result_json: bytes) -> None:
-        journal, file = self.journal, None
+    async def _finish(self, result: Any) -> None:
+        journal, file, result_json = self.journal, None, as_json("The job's result", result, MAX_RESULT)
         if len(result_json) > LARGEST_INLINE:
             file = await self.storage.write("result", result_json)
             result_json = placeholder(self.job.uid, file)
         with journal.lock:
             journal.complete()
-            journal.exit = attempts.finish(write_value(result_json), str(file) if file else None)
+            journal.end_with(attempts.finish(write_value(result_json), str(file) if file else None))
         log.info("%s finished", self.spec.name)
 
-    def _validate(self, form: Any) -> Any:
-        try:
-            return self.definition.form.validate_json(to_json(form))
-        except ValidationError as invalid:
-            errors = _field_errors(invalid)
-            # Pydantic's own text would put the posted values in the traceback.
-            lines = ["The form was refused.", *(f"{error['pointer']}: {error['detail']}" for error in errors)]
-            job_error: JobError = {"message": "Some fields need another look.", "errors": errors}
-            self.journal.leave(self.journal.failure(job_error, "\n".join(lines)))
-
-    def _fail(self, error: BaseException) -> None:
-        journal, culprits = self.journal, self.steps.culprits(error)
-        if isinstance(error, Exception) and not culprits:
-            self.steps.retry_if_allowed(error)
+    async def _fail(self, error: BaseException) -> None:
+        journal, culprits = self.journal, self.steps.culprits
+        if journal.is_paused:
+            await self._come_back()
+        if journal.is_over:
+            if journal.closer and isinstance(error, Exception) and not culprits.of(error):
+                self._note_failed_cleanup(error)
+            return
+        self.exception = error
+        # Steps that answered the failure, such as a refund, would stay done while the rest went ahead.
+        is_retriable = not (culprits.of(error) or culprits.was_answered(error))
+        if isinstance(error, Exception) and is_retriable and (pause := self.steps.pause_to_retry(error)):
+            await self._leave(pause)
         if fail := find(Fail, error):
             message = text_of(fail) or "The job failed."
             log.info("%s failed by its own decision", self.spec.name)
         else:
             message = UNEXPECTED
             log.error("%s failed", self.spec.name, exc_info=error)
-        journal.exit = journal.failure({"message": message}, trace_of(error))
+        journal.end_with(partial(self._failure, message, error))
 
-    def _yield_if_asked(self) -> None:
-        if self.draining:
-            self.journal.leave(attempts.hand_back("restart", "Handed back by a worker that is stopping."))
-        if self.job.state.get("alone") and self.steps.recorded:
-            self.journal.leave(attempts.hand_back(None, "Got past the step at which its worker had crashed."))
+    def _failure(self, message: str, error: BaseException) -> Action[object]:
+        """Made late, since a step that was still running may have failed too."""
+        culprits = self.steps.culprits
+        if culprits.was_answered(error):
+            self.journal.note_duties(reacted=True)
+        return self.journal.failure({"message": message}, trace_of(error), culprits.of(error))
 
+    async def _conclude(self, done: Reply) -> None:
+        journal = self.journal
+        await self.steps.wait_for_running()
+        if journal.exit and journal.duties["cleanup"] and not (journal.closer or self.branches.others()):
+            journal.note_duties(cleanup=False)
+        if not (journal.ended or journal.duties["cleanup"] or journal.duties["undo"] or "on_end" in self.job.config):
+            return await super()._conclude(done)
+        reply = await journal.bridge.ask(lambda reply: None if journal.send_exit(reply) else reply(False))
+        if journal.lost or not journal.closer:
+            return done(reply if not journal.lost else journal.has_let_go)
+        try:
+            await self._stopper.wind_up()
+            self._is_undoing = True
+            self.steps.keeper.set_protected(True)
+            ending = await self.closer.run(self._form)
+        except Interrupt:
+            return done(False)
+        # The job itself is released apart from its closer.
+        journal.send(ending, lambda reply: done(reply if self.job.closes else False))
 
-def _field_errors(invalid: ValidationError) -> list[FieldError]:
-    """A key or a message may quote a posted value of any length."""
-    return [
-        {
-            "pointer": pointer([part[:_LONGEST_ERROR] if isinstance(part, str) else part for part in found["loc"]]),
-            "detail": printable(
-                found["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST_ERROR]
-            ),
-        }
-        for found in invalid.errors()[:100]
-    ]
+    def _refuse(self, misuse: Misuse) -> NoReturn:
+        if self.journal.ended:
+            self.closer.problems.append(str(misuse))
+        super()._refuse(misuse)
+
+    def _note_failed_cleanup(self, error: Exception) -> None:
+        """A replay that gets as far as the job had may well raise what the job failed with."""
+        if self.steps.unseen or not self.job.closes:
+            self.journal.log.logger.error("The handler failed while its job was being closed", exc_info=error)
+        if self.steps.unseen and self.journal.duties["cleanup"]:
+            self.closer.problems.append(f"Its handler failed before its cleanup, with {type(error).__name__}.")
+
+    def _stop_if_due(self) -> None:
+        self._stopper.stop_if_due()
+
+    def _reason_to_leave(self, name: str) -> Pause | None:
+        if self.draining or self.waits.is_leaving:
+            return Pause(
+                partial(attempts.hand_back, "restart", "Handed back by a worker that is stopping."), leaves=True
+            )
+        if self.job.state.get("alone") and self.steps.recorded and not self.branches.is_guarded():
+            note = "Got past the step at which its worker had crashed."
+            return Pause(partial(attempts.hand_back, None, note), leaves=True)
+        return None
+
+    async def _leave(self, pause: Pause) -> None:
+        await self.waits.enter()
+        try:
+            await self.waits.wait(pause)
+        finally:
+            self.waits.leave()
+
+    async def _come_back(self) -> None:
+        """The handler has stopped waiting, as after `asyncio.timeout`, while its job is still paused."""
+        await self.waits.enter()
+        self.waits.leave()
+
+    async def _take_turns_again(self) -> None:
+        """A paused job holds no share of a limit."""
+        for turn in list(self.turns):
+            await self.journal.bridge.ask(partial(turn.enter, lambda: self.journal.is_over))

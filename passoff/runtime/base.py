@@ -1,9 +1,9 @@
 """What an attempt at a job has in common with an attempt at a fork."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from passoff.errors import Interrupt, Misuse
 from passoff.files import Files
@@ -12,7 +12,7 @@ from passoff.model.record import ClaimedJob, read_meta
 from passoff.model.spec import FunctionSpec
 from passoff.process import logs
 from passoff.running import running_attempt
-from passoff.runtime.journal import Journal
+from passoff.runtime.journal import UNEXPECTED, Journal
 from passoff.runtime.progress import Progress
 from passoff.runtime.storage import Storage
 from passoff.runtime.sync_bridge import Awaiting, Blocking
@@ -22,7 +22,7 @@ from passoff.upload import open_job_file
 
 log = logging.getLogger("passoff.job")
 
-UNEXPECTED = "Something went wrong on our side, and the job could not be finished."
+R = TypeVar("R")
 
 
 class Turn(Protocol):
@@ -32,7 +32,7 @@ class Turn(Protocol):
 
 
 class Limits(Protocol):
-    def turn(self, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None) -> Turn: ...
+    def turn(self, job_id: str, execution: str, name: str, per_second: float | None, at_once: int | None) -> Turn: ...
 
 
 class Host(Protocol):
@@ -55,57 +55,92 @@ class Host(Protocol):
 
 
 class BaseAttempt:
+    exception: BaseException | None = None
+    draining = False
+    """Hand the job back at the next step boundary."""
+
     def __init__(self, spec: FunctionSpec, job: ClaimedJob, host: Host, *, is_async: bool) -> None:
         self.spec, self.job, self.host, self.is_async = spec, job, host, is_async
-        self.exception: BaseException | None = None
-        self.draining = False
-        """Hand the job back at the next step boundary."""
         progress = Progress(read_meta(job.meta, job.config.get("steps")), None if job.fork else spec.steps)
         self.journal = Journal(job, progress, host.link, Awaiting() if is_async else Blocking(), host.flush_soon)
         self.storage = Storage(job.uid, host.files, self.journal)
+        self.turns: list[Turn] = []
+        """At the limits that its code is in."""
+
+    @property
+    def is_closing(self) -> bool:
+        """Its job has ended, and it has good reason to be running still."""
+        return False
 
     async def run(self, done: Reply) -> None:
         """Unless `is_async`, run this with `drive`. It returns once none of the handler's code is running.
 
-        It does not wait for its last write. `done` gets that reply, which is False if the job was taken away.
+        It does not wait for its last write. `done` gets that reply, which is True if the job was let go.
         """
         journal = self.journal
         logs.job_id.set(self.job.job_id)
+        journal.bridge.start()
         try:
-            journal.check()
             await self._work()
         except Interrupt:
             pass
         except BaseException as error:
-            if not journal.lost and not journal.exit:
-                self.exception = error
-                self._end_with(error)
-        await self._wait_for_steps()
-        if journal.lost:
-            return done(False)
-        journal.exit = journal.exit or journal.failure({"message": UNEXPECTED}, "The handler raised Interrupt.")
-        journal.send(journal.exit() if callable(journal.exit) else journal.exit, done)
+            await self._end_with(error)
+        if not journal.is_over:
+            journal.end_with(journal.failure({"message": UNEXPECTED}, "The handler raised Interrupt."))
+        await self._conclude(done)
+
+    def drain(self) -> None:
+        self.draining = True
+
+    def resume(self) -> None:
+        """Its parked job has been started."""
+
+    async def call(self, operation: Coroutine[Any, Any, R]) -> R:
+        """Runs what the handler's code has asked of Passoff."""
+        try:
+            return await operation
+        except Misuse as misuse:
+            self._refuse(misuse)
+
+    def report(self, change: Callable[..., None], *arguments: object) -> None:
+        """As `call`, for a change to the job's progress or data, which never waits."""
+        # A step that is in flight beside a failure may still report, as it will be recorded.
+        if self.journal.lost or self.journal.ended:
+            self._stop_if_due()
+        try:
+            change(*arguments)
+        except Misuse as misuse:
+            self._refuse(misuse)
 
     async def _work(self) -> None:
         """Sets `journal.exit`, or raises."""
         raise NotImplementedError
 
-    def _fail(self, error: BaseException) -> None:
+    async def _fail(self, error: BaseException) -> None:
         raise NotImplementedError
 
-    async def _wait_for_steps(self) -> None:
-        """Those that are still running beside the one that ended the attempt."""
+    async def _conclude(self, done: Reply) -> None:
+        if not self.journal.send_exit(done):
+            done(self.journal.has_let_go)
 
-    def _end_with(self, error: BaseException) -> None:
+    def _stop_if_due(self) -> None:
+        raise Interrupt
+
+    def _refuse(self, misuse: Misuse) -> NoReturn:
+        self.exception = self.exception or misuse
+        self.journal.refuse(misuse)
+
+    async def _end_with(self, error: BaseException) -> None:
         try:
             if isinstance(error, Misuse):
-                self.journal.refuse(error)
-            self._fail(error)
+                self._refuse(error)
+            await self._fail(error)
         except Interrupt:
             pass
 
     def _become_current(self, form: Any) -> None:
-        journal = self.journal
-        current_job.set(RunningJob(self.job, form, self.host.client, journal.progress.meta, journal.save_meta))
+        save_meta = partial(self.report, self.journal.save_meta)
+        current_job.set(RunningJob(self.job, form, self.host.client, self.journal.progress.meta, save_meta))
         running_attempt.set(self)
         open_job_file.set(partial(self.host.files.open, self.job.uid))

@@ -1,8 +1,10 @@
 """One attempt at a fork: pull an item, run it, record it, and pull the next."""
 
+import asyncio
 import inspect
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -14,7 +16,8 @@ from passoff.model.storage import Usage
 from passoff.model.times import millis
 from passoff.running import Current, running_step
 from passoff.runtime import failures, values
-from passoff.runtime.base import UNEXPECTED, BaseAttempt, Host, log
+from passoff.runtime.base import BaseAttempt, Host, log
+from passoff.runtime.journal import UNEXPECTED
 from passoff.runtime.steps import backoff
 from passoff.runtime.tasks import find_task, item_shape
 from passoff.store import attempts, maps
@@ -36,6 +39,15 @@ class ForkAttempt(BaseAttempt):
         super().__init__(definition.spec, job, host, is_async=inspect.iscoroutinefunction(self._task))
 
     async def _work(self) -> None:
+        if self.is_async and (task := asyncio.current_task()):
+            self.journal.on_change = partial(self.journal.bridge.later, 0, partial(self._cancel, task))
+        self._is_working = True
+        try:
+            await self._take_items()
+        finally:
+            self._is_working = False
+
+    async def _take_items(self) -> None:
         journal, fn, began = self.journal, self._task, time.monotonic()
         if isinstance(fn, Misuse):
             raise fn
@@ -95,6 +107,12 @@ class ForkAttempt(BaseAttempt):
             record["trace"] = failures.printable(failures.trace_of(error))
         return {"error": to_json(record), "note": note}
 
-    def _fail(self, error: BaseException) -> None:
-        log.error("A fork of %s failed", self.spec.name, exc_info=error)
-        self.journal.exit = self.journal.failure({"message": UNEXPECTED}, failures.trace_of(error))
+    async def _fail(self, error: BaseException) -> None:
+        if not self.journal.is_over:
+            self.exception = error
+            log.error("A fork of %s failed", self.spec.name, exc_info=error)
+            self.journal.end_with(self.journal.failure({"message": UNEXPECTED}, failures.trace_of(error)))
+
+    def _cancel(self, task: asyncio.Task[Any]) -> None:
+        if self.journal.lost and self._is_working:
+            task.cancel()

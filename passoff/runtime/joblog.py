@@ -27,6 +27,8 @@ class _Handler(logging.Handler):
 
 
 class JobLog:
+    is_muted = False
+
     def __init__(self, attempt: int, add_line: Callable[[bytes], None]) -> None:
         self._attempt = attempt
         self.lines = 0
@@ -42,6 +44,8 @@ class JobLog:
         return logger
 
     def add(self, level: str, text: str, at: float) -> None:
+        if self.is_muted:
+            return
         self.lines += 1
         if self.lines > MAX_LINES + 1:
             return

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from passoff.closing import split_undoable
 from passoff.errors import ItemError, Misuse
 from passoff.files import write_file
 from passoff.model.options import MAX_FORKS
@@ -18,9 +19,10 @@ from passoff.model.record import ClaimedJob, ForkConfig, JobConfig, MapPlan
 from passoff.model.storage import KIB, MIB, FileRef
 from passoff.runtime import failures, values
 from passoff.runtime.journal import Journal
-from passoff.runtime.steps import Steps
+from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.storage import Storage
 from passoff.runtime.tasks import item_shape, name_task
+from passoff.runtime.waits import Pause
 from passoff.store import maps
 from passoff.store.operation import Action
 from passoff.store.posting import new_job
@@ -42,55 +44,57 @@ class Maps:
     steps: Steps
 
     async def run(self, name: str, fn: Callable[..., Any], items: Iterable[Any], forks: int, errors: str) -> list[Any]:
-        try:
-            return await self._run(name, fn, items, forks, errors)
-        except Misuse as misuse:
-            self.journal.refuse(misuse)
-
-    async def _run(self, name: str, fn: Callable[..., Any], items: Iterable[Any], forks: int, errors: str) -> list[Any]:
         journal, steps = self.journal, self.steps
         record = steps.enter(name, "map")
         if not isinstance(forks, int) or not 1 <= forks <= MAX_FORKS or errors not in ("raise", "collect"):
             raise Misuse(f'The map {name!r} needs forks from 1 to {MAX_FORKS}, and errors="raise" or "collect".')
+        if split_undoable(fn)[1]:
+            raise Misuse(f"The map {name!r} cannot undo its items. Use steps, or undo them all from an earlier step.")
         task = name_task(fn, self.handler)
+        await steps.await_cancel(field_of(name))
         encoded = await journal.bridge.call(_encode, (name, fn, items), {})
         digest = hashlib.sha256(b"\n".join(encoded)).hexdigest()[:32]
-        if record and record[0]["digest"] != digest:
+        if record and record[0]["digest"] != digest and not steps.is_trusted(record[0]):
             raise Misuse(
-                f"The items of the map {name!r} differ from those of the earlier attempt. "
-                "Make the list in a step, or sort it if it comes from a set."
+                f"The items of the map {name!r} differ from those of the earlier attempt. Make the list in a step. "
+                "To go on with the earlier items, resume the job with `passoff retry --force`."
             )
-        count, key = len(encoded), hashlib.sha256(failures.printable(name).encode()).hexdigest()[:12]
-        done, failure = int(journal.stored.get(f"mapped:{key}", 0)), journal.stored.get(f"failed:{key}")
+        count = record[0]["count"] if record else len(encoded)
+        key = hashlib.sha256(failures.printable(name).encode()).hexdigest()[:12]
+        mapped, failed, stored = f"mapped:{key}", f"failed:{key}", journal.stored
         with journal.lock:
             journal.progress.expect(count)
-            base = journal.progress.current
-            if done == count or failure:
-                journal.progress.advance(done)
 
-        if done == count or failure:
+        def count_items() -> None:
+            with journal.lock:
+                journal.progress.advance(int(stored.get(mapped, 0)))
+
+        if (left := count - int(stored.get(mapped, 0))) and failed not in stored:
+            await steps.begin(name)
+            if not record:
+                began = time.time()
+                await self._hand_over(name, key, encoded)
+                steps.put(name, {"kind": "map", "digest": digest, "count": count}, began)
+            job = self.job
+            fork: ForkConfig = {
+                "parent": job.id,
+                "uid": job.uid,
+                "task": task,
+                "key": key,
+                "collect": errors == "collect",
+                "forks": min(job.config.get("forks", forks), left),
+            }
+            del encoded
+            start = partial(self._start, fork, count, f"Spreading {left:,} items over {fork['forks']} forks.")
+            await steps.wait(field_of(name), Pause(start, reads=(mapped, failed), on_wake=count_items, is_map=True))
+        else:
+            count_items()
             steps.replayed()
-            if failure:
-                raise steps.raised(_exception(name, from_json(await self.storage.get(failure))), f"failed:{key}")
-            return await self._gather(name, fn, key, count)
-        steps.begin(name)
-        if not record:
-            began = time.time()
-            await self._hand_over(name, key, encoded)
-            steps.put(name, {"kind": "map", "digest": digest, "count": count}, began)
-        forks = min(self.job.config.get("forks", forks), count - done)
-        job, collect = self.job, errors == "collect"
-        fork: ForkConfig = {
-            "parent": job.id,
-            "uid": job.uid,
-            "task": task,
-            "key": key,
-            "collect": collect,
-            "forks": forks,
-        }
-        journal.leave(partial(self._start, fork, count, base, f"Spreading {count - done:,} items over {forks} forks."))
+        if failed in stored:
+            raise steps.culprits.raised(_exception(name, from_json(await self.storage.get(stored[failed]))), failed)
+        return await self._gather(name, fn, key, count)
 
-    def _start(self, fork: ForkConfig, count: int, base: int, note: str) -> Action[object]:
+    def _start(self, fork: ForkConfig, count: int, note: str) -> Action[object]:
         own, progress = self.job.config, self.journal.progress
         config: JobConfig = {
             "keep": min(own["keep"], _KEEP_FORKS),
@@ -99,7 +103,7 @@ class Maps:
             "fork": fork,
         }
         fork_job = new_job(parse_origin(self.job.origin)._replace(forks=True), config, b"{}", self.journal.link.now())
-        shown = progress.shown()[0]
+        base, shown = progress.current, progress.shown()[0]
         plan: MapPlan = {"key": fork["key"], "count": count, "forks": fork["forks"], "base": base, "shown": shown}
         return maps.start_map(plan, fork_job, progress.meta_tail(), note)
 
@@ -133,7 +137,7 @@ class Maps:
         restore = partial(values.restore, f"A result of the map {name!r}", values.result_shape(fn))
         results: list[Any] = []
         while len(results) < count:
-            page = await self.journal.write(maps.results(key, len(results), count))
+            page = await self.journal.write(maps.results(key, len(results), count), even_if_ended=True)
             for start in range(0, len(page), _READ_AT_ONCE):
                 part = page[start : start + _READ_AT_ONCE]
                 for stored, raw in zip(part, await self.storage.get_all([each[1:] for each in part]), strict=True):

@@ -1,5 +1,7 @@
 """The files that a job saves."""
 
+import hashlib
+import os
 import shutil
 from contextlib import closing
 from io import BytesIO
@@ -23,10 +25,10 @@ class Outputs:
     async def save(self, filename: str, content: Content) -> str:
         journal = self._journal
         if not isinstance(filename, str) or not 0 < len(filename) <= 255:
-            journal.refuse(Misuse("ctx.save needs a file name of 1 to 255 characters."))
+            raise Misuse("ctx.save needs a file name of 1 to 255 characters.")
         if not isinstance(content, bytes | bytearray | str) and not hasattr(content, "read"):
-            journal.refuse(Misuse("ctx.save takes bytes, text or an open binary file."))
-        filename = _as_one_name(filename)
+            raise Misuse("ctx.save takes bytes, text or an open binary file.")
+        filename = self._take_name(printable(filename))
         name, field = await self._storage.new_name("output"), f"file:{filename}"
         await journal.bridge.call(self._write, (name, content), {})
         journal.put(field, name.encode())
@@ -35,6 +37,19 @@ class Outputs:
         if earlier:
             await journal.bridge.call(self._storage.files.delete, (self._storage.uid, earlier), {})
         return f"/jobs/{self._job_id}/files/{quote(filename, safe='')}"
+
+    def _take_name(self, given: str) -> str:
+        """Two names that come out the same in a URL are still two files."""
+        journal, name = self._journal, _as_one_name(given)
+        with journal.lock:
+            field = f"saved:{name}"
+            if journal.stored.get(field, name if f"file:{name}" in journal.stored else given) != given:
+                stem, suffix = os.path.splitext(name)
+                return f"{stem}-{hashlib.sha256(given.encode()).hexdigest()[:8]}{suffix}"
+            if name != given and field not in journal.stored:
+                journal.mark(field, given)
+            journal.stored[field] = given
+        return name
 
     def _write(self, name: str, content: Content) -> None:
         if isinstance(content, str):
@@ -46,5 +61,5 @@ class Outputs:
 
 def _as_one_name(filename: str) -> str:
     """The name often comes from an upload. Browsers and proxies would resolve dots and slashes in a URL's path."""
-    name = "".join("_" if letter in "/\\\x7f" or letter < " " else letter for letter in printable(filename))
+    name = "".join("_" if letter in "/\\\x7f" or letter < " " else letter for letter in filename)
     return name if name.strip(".") else name.replace(".", "_")

@@ -3,21 +3,29 @@
 A record is a line of `StepFacts`, then the value or the exception, as JSON or as a reference to a file.
 """
 
-import asyncio
 import random
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from passoff.errors import Fail, Misuse, RetryAfter
+from passoff.closing import split_undoable
+from passoff.errors import Fail, Interrupt, Misuse, RetryAfter
 from passoff.model.record import ClaimedJob, StepFacts, error_summary, step_field
 from passoff.model.spec import TEN_YEARS
-from passoff.running import Current, running_step
-from passoff.runtime import failures, values
+from passoff.running import Current, protected, running_step
+from passoff.runtime import blocks, failures, transactions, values
+from passoff.runtime.branches import Branches
+from passoff.runtime.culprits import Culprits
+from passoff.runtime.inputs import Inputs
 from passoff.runtime.journal import Journal
 from passoff.runtime.storage import Storage
+from passoff.runtime.undos import Undos
+from passoff.runtime.waits import Keeper, Pause, Waits
+
+CLOSING_RETRIES = 4
 
 _LONGEST_BACKOFF = 300
 
@@ -26,186 +34,294 @@ def backoff(tries: int) -> float:
     return random.uniform(0.5, 1) * min(2.0 ** min(tries - 1, 20), _LONGEST_BACKOFF)
 
 
+def field_of(name: str) -> str:
+    return step_field(failures.printable(name))
+
+
+@dataclass(slots=True)
+class Step:
+    name: str
+    field: str
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    undo: Callable[[Any], object] | None = None
+    is_cleanup: bool = False
+    is_hook: bool = False
+    """An undo or an `on_end`. Passoff gives it its argument, and has no use for its result."""
+    watch: transactions.Watch | None = None
+
+
+@dataclass(slots=True)
+class _Failure:
+    error: Exception
+    cause: Exception
+
+
+@dataclass(eq=False)
 class Steps:
-    def __init__(
-        self, job: ClaimedJob, retries: int, journal: Journal, storage: Storage, should_yield: Callable[[], None]
-    ) -> None:
-        self._job = job
-        self.retries = retries
-        self._journal = journal
-        self._storage = storage
-        self._stored = journal.stored
-        self._unseen: set[str] = set()
+    job: ClaimedJob
+    retries: int
+    journal: Journal
+    storage: Storage
+    waits: Waits
+    branches: Branches
+    undos: Undos
+    keeper: Keeper
+    reason_to_leave: Callable[[str], Pause | None]
+    """Asked before new work."""
+    recorded: int = 0
+    """How many steps this attempt has run to a record."""
+    protected_now: int = 0
+    last_ended: float = 0
+    unseen: set[str] = field(default_factory=set)
+    """The records that the handler has yet to reach."""
+    failed_closing: dict[str, str] = field(default_factory=dict)
+    """By field, what went wrong in each step that failed for good after the job's end."""
+
+    def __post_init__(self) -> None:
+        self.culprits = Culprits(self.branches)
+        self._inputs = Inputs()
         self._seen: set[str] = set()
-        self._raised: list[tuple[Exception, str]] = []
-        self.tasks: set[asyncio.Task[Any]] = set()
-        """Those of the steps in flight, in an `async def` handler."""
-        self.recorded = 0
-        """How many steps this attempt has run to a record."""
-        self.should_yield = should_yield
-        """Called before new work. It may end the attempt."""
 
     def resume(self) -> None:
         """Call once the journal has loaded the records of earlier attempts."""
-        self._unseen = {field for field in self._stored if field.startswith("step:")}
+        self.unseen = {field for field in self.journal.stored if field.startswith("step:")}
+        if self.journal.duties["undo"]:
+            self.undos.load()
         self.replayed()
 
-    async def run(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        journal = self._journal
-        try:
-            record = self.enter(name)
-            await self._await_cancel(name)
-            if record:
-                return await self._replay(name, fn, *record)
-            self.begin(name)
-        except Misuse as misuse:
-            journal.refuse(misuse)
-        return await self._start(name, fn, args, kwargs)
+    async def run(
+        self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, is_hook: bool = False
+    ) -> Any:
+        record = self.enter(name)
+        fn, undo = split_undoable(fn)
+        step = Step(name, field_of(name), fn, args, kwargs, undo, is_hook, is_hook)
+        await self.await_cancel(step.field)
+        if record:
+            return await self._replay(step, *record)
+        step.is_cleanup = is_hook or (self.journal.duties["cleanup"] and self.branches.is_in_cleanup())
+        while True:
+            await self.begin(name)
+            step.watch = None if is_hook else transactions.watch(self.branches.frames, fn, args, kwargs)
+            outcome = await self._start(step)
+            if type(outcome) is _Failure:
+                raise self.culprits.raised(outcome.error, step.field) from outcome.cause
+            if type(outcome) is not Pause:
+                return outcome
+            await self.wait(step.field, outcome)
 
     async def wait_for_running(self) -> None:
         """Waits for the steps that are still running."""
 
-    def sleep(self, name: str, seconds: float) -> None:
-        journal = self._journal
-        now = journal.link.now()
-        try:
-            if record := self.enter(name, "sleep"):
-                seconds = record[0]["until"] - now
-                self.replayed()
-                # Only a retry by hand wakes a job early. Less than this is the error in reading Redis's clock.
-                if seconds < 0.1:
-                    return
-            elif isinstance(seconds, int | float) and seconds <= TEN_YEARS:
-                seconds = max(seconds, 0)
-                self.begin(name)
-                self.put(name, {"kind": "sleep", "until": now + seconds}, time.time())
-            else:
-                raise Misuse(f"The sleep {name!r} needs a number of seconds, of ten years at most.")
-        except Misuse as misuse:
-            journal.refuse(misuse)
-        journal.pause(seconds, "sleep", f"Sleeping for {seconds:g} s.")
+    async def sleep(self, name: str, seconds: float) -> None:
+        journal, field, now = self.journal, field_of(str(name)), self.journal.link.now
+        record = self.enter(name, "sleep")
+        await self.await_cancel(field)
+        if record:
+            until = record[0]["until"]
+            self.replayed()
+            if journal.ended and until > (closes["at"] / 1000 if (closes := self.job.closes) else now()):
+                journal.check()
+        elif isinstance(seconds, int | float) and seconds <= TEN_YEARS:
+            await self.begin(name)
+            until = now() + (seconds := max(seconds, 0))
+            self.put(name, {"kind": "sleep", "until": until}, time.time())
+            await self.wait(field, self.waits.timed(seconds, "sleep", f"Sleeping for {seconds:g} s."))
+        else:
+            raise Misuse(f"The sleep {name!r} needs a number of seconds, of ten years at most.")
+        # Only a retry by hand wakes a job early. Less than this is the error in reading Redis's clock.
+        while (left := until - now()) >= 0.1:
+            await self.wait(field, self.waits.timed(left, "sleep", f"Sleeping for {left:g} s."))
 
     def enter(self, name: str, kind: str | None = None) -> tuple[StepFacts, str] | None:
         """Takes a name, and returns what an earlier attempt recorded under it."""
-        self._journal.check()
+        journal, branch = self.journal, self.branches.join()
         if not isinstance(name, str) or not name:
             raise Misuse('A step takes its name first, as in ctx.step("Sending the mail", send, address).')
         if running_step.get():
             raise Misuse(f"{name!r} was started inside another step. Start it from the handler itself.")
-        field = field_of(name)
-        with self._journal.lock:
+        field, stored = field_of(name), journal.stored
+        if not (journal.duties["cleanup"] or protected.get()) and any(map(blocks.has_cleanup, self.branches.frames())):
+            journal.note_duties(cleanup=True)
+        # A closer replays the handler as far as it had got.
+        if journal.lost or not journal.closer or not (field in stored or f"canceled:{field}" in stored):
+            journal.check()
+        with journal.lock:
             if field in self._seen:
                 raise Misuse(
                     f"The step name {name!r} was used twice. The name is the step's identity, so make each one "
                     'different, as in f"Sending mail {n}".'
                 )
             self._seen.add(field)
-            self._unseen.discard(field)
-        if field not in self._stored:
+            self.unseen.discard(field)
+            self.waits.records += 1
+        if kind != "sleep":
+            self.culprits.step_reached(branch)
+        if field not in stored:
             return None
-        head, _, value = self._stored.pop(field).partition("\n")
+        head, _, value = stored.pop(field).partition("\n")
         facts: StepFacts = from_json(head)
         if facts.get("kind") != kind:
             raise Misuse(f"{name!r} was recorded as another kind of step. Rename it.")
         return facts, value
 
-    def begin(self, name: str) -> None:
-        self.should_yield()
-        self._storage.check_room(f"The step {name!r}")
-        with self._journal.lock:
-            self._journal.progress.end_replay()
-            self._journal.progress.say(name)
-        self._journal.moved()
+    async def begin(self, name: str) -> None:
+        """Before work that no attempt has recorded."""
+        journal = self.journal
+        if pause := self.reason_to_leave(name):
+            await self.waits.wait(pause)
+        if journal.is_over:
+            await journal.admit()
+        self.storage.check_room(f"The step {name!r}")
+        with journal.lock:
+            journal.progress.end_replay()
+            journal.progress.say(name)
+        journal.moved()
 
     def replayed(self) -> None:
-        if not self._unseen:
-            with self._journal.lock:
-                self._journal.progress.end_replay()
+        if not self.unseen:
+            with self.journal.lock:
+                self.journal.progress.end_replay()
+
+    def is_trusted(self, facts: StepFacts) -> bool:
+        """Whether a forced retry has accepted the record, whatever its inputs were."""
+        return facts["attempt"] <= self.job.state.get("forced", 0)
 
     def describe(self, name: str, facts: StepFacts, began: float, value: bytes = b"") -> tuple[str, bytes]:
-        facts |= {"attempt": self._job.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
+        facts |= {"attempt": self.job.attempt, "began": round(began, 3), "ended": round(time.time(), 3)}
         return field_of(name), to_json(facts) + b"\n" + value
 
     def put(self, name: str, facts: StepFacts, began: float, value: bytes = b"") -> None:
-        self._journal.put(*self.describe(name, facts, began, value))
+        self.journal.put(*self.describe(name, facts, began, value))
 
-    def retry_if_allowed(self, error: Exception, name: str | None = None) -> None:
-        """Ends the attempt if the error earns another. Code outside steps has its own tries between each two steps."""
-        journal, is_final = self._journal, failures.find(Fail, error) is not None
+    def pause_to_retry(self, error: Exception, step: Step | None = None) -> Pause | None:
+        """If the error earns another try. Code outside steps has its own tries between each two steps."""
+        journal, is_final, leaves = self.journal, failures.find(Fail, error) is not None, step is None
         if not is_final and (later := failures.find(RetryAfter, error)):
-            journal.pause(later.seconds, "later", f"Asked to wait for {later.seconds:g} s.")
-        # A retry by hand gives every step its tries afresh.
-        field = f"tries{self._job.state.get('revivals', '')}:{field_of(name) if name else len(self._seen)}"
-        tries = int(self._stored.get(field, 0)) + 1
-        if tries > self.retries or is_final:
-            return
-        journal.put(field, b"%d" % tries)
-        journal.log.logger.warning("Try %d of %s failed", tries, repr(name) if name else "the handler", exc_info=error)
+            return self.waits.timed(later.seconds, "later", f"Asked to wait for {later.seconds:g} s.", leaves=leaves)
+        # A retry by hand gives every step its tries afresh, and so does each closing.
+        round_ = journal.closer or self.job.state.get("revivals", "")
+        field = f"tries{round_}:{step.field if step else len(self._seen)}"
+        tries = int(journal.stored.get(field, 0)) + 1
+        if is_final or tries > (max(self.retries, CLOSING_RETRIES) if journal.closer else self.retries):
+            return None
+        journal.mark(field, str(tries))
+        journal.log.logger.warning(
+            "Try %d of %s failed", tries, repr(step.name) if step else "the handler", exc_info=error
+        )
         wait = backoff(tries)
-        journal.pause(wait, "retry", f"Trying again in {wait:.1f} s.")
+        return self.waits.timed(wait, "retry", f"Trying again in {wait:.1f} s.", leaves=leaves)
 
-    def raised(self, error: Exception, field: str) -> Exception:
-        """Notes that this exception stands for the failure recorded in `field`."""
-        self._raised.append((error, field))
-        return error
+    async def wait(self, field: str, pause: Pause) -> None:
+        await self.waits.wait(pause)
 
-    def culprits(self, error: BaseException) -> list[str]:
-        """The recorded failures that this exception is, holds, or was raised in answer to."""
-        found, seen = [], set()
-        suspects: list[BaseException | None] = [error]
-        while suspects:
-            if (suspect := suspects.pop()) is None or id(suspect) in seen:
-                continue
-            seen.add(id(suspect))
-            if field := next((field for raised, field in self._raised if raised is suspect), None):
-                found.append(field)
-            elif isinstance(suspect, BaseExceptionGroup):
-                suspects += suspect.exceptions
-            else:
-                suspects.append(suspect.__cause__ or suspect.__context__)
-        return found
-
-    async def _await_cancel(self, name: str) -> None:
+    async def await_cancel(self, field: str) -> None:
         """Waits if the handler canceled this step on an earlier attempt."""
 
-    async def _start(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            return await self._perform(name, fn, args, kwargs)
-        except Misuse as misuse:
-            self._journal.refuse(misuse)
+    def _callable(self, step: Step) -> Callable[..., Any]:
+        return step.fn
 
-    async def _replay(self, name: str, fn: Callable[..., Any], facts: StepFacts, value: str) -> Any:
+    async def _start(self, step: Step) -> Any:
+        try:
+            return await self._perform(step)
+        finally:
+            if step.watch:
+                step.watch.close()
+
+    async def _replay(self, step: Step, facts: StepFacts, value: str) -> Any:
+        is_checked = "inputs" in facts and not self.is_trusted(facts)
+        if is_checked and (other := self._inputs.differing(facts["inputs"], step.fn, step.args, step.kwargs)):
+            raise Misuse(
+                f"The step {step.name!r} was recorded with another value for {other}, so its result may not fit. "
+                "Code outside steps must do the same on every attempt: put queries, clock reads and randomness in "
+                "steps. If the difference is harmless, resume the job with `passoff retry --force`."
+            )
+        if step.undo:
+            self.undos.replayed(step.field, step.fn, step.undo)
         self._count(facts)
         self.replayed()
-        raw = await self._storage.get(value)
+        raw = await self.storage.get(value)
         if "error" in facts:
+            if "closing" in facts:
+                self.failed_closing[step.field] = f"{step.name!r} failed with {facts['error']}"
             error = failures.rebuild(from_json(raw))
-            error.add_note(f"Recorded on attempt {facts['attempt']}, in the step {name!r}.")
-            raise self.raised(error, field_of(name))
-        return values.restore(f"The result of the step {name!r}", values.result_shape(fn), raw)
+            error.add_note(f"Recorded on attempt {facts['attempt']}, in the step {step.name!r}.")
+            raise self.culprits.raised(error, step.field)
+        if not step.is_hook:
+            return values.restore(f"The result of the step {step.name!r}", values.result_shape(step.fn), raw)
 
-    async def _perform(self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        journal, began = self._journal, time.time()
-        moves = journal.progress.moves_by_hand
-        token = running_step.set(Current(f"{self._job.uid} {name}"))
+    async def _perform(self, step: Step) -> Any:
+        """Returns the step's result, its failure, or the pause before its next try."""
+        is_protected = step.is_cleanup or step.undo is not None
+        token = running_step.set(Current(f"{self.job.uid} {step.name}"))
+        if is_protected:
+            protection = protected.set(True)
+            self._count_protected(1)
         try:
-            value = await journal.bridge.call(fn, args, kwargs)
-        except Misuse:
-            raise
-        except Exception as error:
-            self.retry_if_allowed(error, name)
-            record = failures.describe(error)
-            await self._record(name, {"error": error_summary(record)}, to_json(record), began, moves)
-            # The handler gets what a replay would get, so that it takes the same branch every time.
-            raise self.raised(failures.rebuild(record, error), field_of(name)) from error
+            return await self._call(step)
         finally:
             running_step.reset(token)
-        raw, value = values.round_trip(f"The result of the step {name!r}", values.result_shape(fn), value)
-        await self._record(name, {}, raw, began, moves)
+            if is_protected:
+                protected.reset(protection)
+                self._count_protected(-1)
+            self.last_ended = time.monotonic()
+
+    async def _call(self, step: Step) -> Any:
+        journal, name, began = self.journal, step.name, time.time()
+        moves, undo = journal.progress.moves_by_hand, None if journal.ended else step.undo
+        inputs = None if step.is_hook else self._inputs.snapshot(step.fn, step.args, step.kwargs)
+        facts: StepFacts = {"inputs": inputs.digests} if inputs else {}
+        is_repeat = undo and await self.undos.begin(step.field)
+        due = error = value = None
+        try:
+            value = await journal.bridge.call(self._callable(step), step.args, step.kwargs, finishes=True)
+        except Misuse:
+            raise
+        except Exception as raised:
+            error = raised
+        if undo and not error:
+            due = self.undos.returned(step.field, step.fn, undo, value)
+            facts["undo"] = due.facts
+        elif undo and not is_repeat:
+            self.undos.did_nothing(step.field)
+        if inputs and (changed := inputs.changed()):
+            raise Misuse(
+                f"The step {name!r} changed {changed} in place. A replay skips the step, and would lose the change. "
+                "Have the step make a new value and return it."
+            )
+        if step.is_cleanup and journal.ended:
+            facts["closing"] = True
+        if error:
+            return await self._fail(step, error, facts, began, moves)
+        if step.watch and (library := await step.watch.open_write(journal.bridge)):
+            raise Misuse(
+                f"The step {name!r} returned inside a {library} transaction that has uncommitted writes. A retry or a "
+                "deploy would roll them back, while the step stayed done. Begin and commit the transaction in one step."
+            )
+        what = f"The result of the step {name!r}"
+        raw, value = (b"null", None) if step.is_hook else values.round_trip(what, values.result_shape(step.fn), value)
+        stored = await self._record(name, facts, raw, began, moves)
+        if due:
+            due.stored, due.result = stored.decode(), None
         return value
 
-    async def _record(self, name: str, facts: StepFacts, value: bytes, began: float, moves: int) -> None:
-        journal, value = self._journal, await self._storage.put(f"The result of the step {name!r}", value)
+    async def _fail(self, step: Step, error: Exception, facts: StepFacts, began: float, moves: int) -> Pause | _Failure:
+        if self.journal.ended and not step.is_cleanup:
+            raise Interrupt
+        if pause := self.pause_to_retry(error, step):
+            return pause
+        record = failures.describe(error)
+        facts["error"] = error_summary(record)
+        if "closing" in facts:
+            self.journal.log.logger.error("%r failed", step.name, exc_info=error)
+            self.failed_closing[step.field] = f"{step.name!r} failed with {facts['error']}"
+        await self._record(step.name, facts, to_json(record), began, moves)
+        # The handler gets what a replay would get, so that it takes the same branch every time.
+        return _Failure(failures.rebuild(record, error), error)
+
+    async def _record(self, name: str, facts: StepFacts, value: bytes, began: float, moves: int) -> bytes:
+        journal, value = self.journal, await self.storage.put(f"The result of the step {name!r}", value)
         with journal.lock:
             if journal.progress.moves_by_hand != moves:
                 # Replay skips the function, and with it the progress that the function set.
@@ -215,15 +331,17 @@ class Steps:
             self.put(name, facts, began, value)
             self.recorded += 1
         await journal.commit()
+        return value
 
     def _count(self, facts: StepFacts) -> None:
-        progress = self._journal.progress
-        with self._journal.lock:
+        progress = self.journal.progress
+        with self.journal.lock:
             if "progress" in facts:
                 progress.set(facts["progress"][0], facts["progress"][1], None)
             if "error" not in facts:
                 progress.advance()
 
-
-def field_of(name: str) -> str:
-    return step_field(failures.printable(name))
+    def _count_protected(self, change: int) -> None:
+        with self.journal.lock:
+            self.protected_now += change
+            self.keeper.set_protected(self.protected_now > 0)

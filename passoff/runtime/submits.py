@@ -15,7 +15,7 @@ from passoff.model.storage import LARGEST_INLINE, FileRef
 from passoff.runtime import values
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.journal import Journal
-from passoff.runtime.steps import Steps
+from passoff.runtime.steps import Steps, field_of
 from passoff.store import attempts
 from passoff.store.posting import Post
 
@@ -33,28 +33,34 @@ async def submit(
     journal, storage = attempt.journal, attempt.storage
     # Made from the step's identity, so that a submit which is repeated finds its job already there.
     child_id = hashlib.sha256(f"submit {storage.uid} {name}".encode(errors="backslashreplace")).hexdigest()[:32]
-    try:
-        if steps.enter(name, "submit"):
-            steps.replayed()
-            return child_id
-        steps.begin(name)
-        spec = await _spec_of(journal, function)
-        form_json = _as_posted(name, form, spec)
-        post = Post(spec, {}, child_id, options=_checked(options))
-    except Misuse as misuse:
-        journal.refuse(misuse)
+    if steps.enter(name, "submit"):
+        steps.replayed()
+        return child_id
+    await steps.begin(name)
+    spec = await _spec_of(journal, function)
+    form_json = _as_posted(name, form, spec)
+    post = Post(spec, {}, child_id, options=_checked(options))
+    while not await _post(attempt, post, form_json, *steps.describe(name, {"kind": "submit"}, time.time())):
+        await steps.wait(
+            field_of(name), steps.waits.timed(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
+        )
+    return child_id
+
+
+async def _post(attempt: BaseAttempt, post: Post, form_json: bytes, field: str, record: bytes) -> bool:
+    """Returns False if the queue is full."""
+    journal, storage = attempt.journal, attempt.storage
     stored: bytes | FileRef = form_json
     if len(form_json) > LARGEST_INLINE:
         await journal.write(attempts.expect_files(post.ids()))
         stored = await storage.insist(post.write_form, storage.files, form_json)
-    field, record = steps.describe(name, {"kind": "submit"}, time.time())
     new_job = post.as_job(stored, journal.link.now())
-    if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) == "full":
-        if isinstance(stored, FileRef):
-            for job_id in post.ids():
-                await storage.insist(storage.files.delete, job_id, stored.name)
-        journal.pause(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
-    return child_id
+    if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) != "full":
+        return True
+    if isinstance(stored, FileRef):
+        for job_id in post.ids():
+            await storage.insist(storage.files.delete, job_id, stored.name)
+    return False
 
 
 async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> FunctionSpec:

@@ -1,14 +1,17 @@
 """Lets one coroutine-based engine serve both `def` and `async def` handlers. Under `Blocking` it never suspends."""
 
 import asyncio
+import contextvars
 import inspect
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 R = TypeVar("R")
 
+Args = tuple[Any, ...]
 Send = Callable[[Callable[[Any], None]], None]
 """Starts something, and has its reply passed to the callback on any thread."""
 
@@ -16,7 +19,14 @@ Send = Callable[[Callable[[Any], None]], None]
 class SyncBridge(Protocol):
     async def ask(self, send: Send) -> Any: ...
 
-    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    async def call(self, fn: Callable[..., Any], args: Args, kwargs: dict[str, Any], finishes: bool = False) -> Any:
+        """With `finishes`, a cancel that cannot stop `fn` does not lose its result."""
+
+    def start(self) -> None:
+        """Call where the handler is to run."""
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        """From any thread."""
 
 
 def drive(coroutine: Coroutine[Any, Any, R]) -> R:
@@ -75,9 +85,17 @@ class Blocking:
         _relay.pass_on()
         return box[0]
 
-    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    async def call(self, fn: Callable[..., Any], args: Args, kwargs: dict[str, Any], finishes: bool = False) -> Any:
         result = fn(*args, **kwargs)
         return asyncio.run(_awaited(result)) if inspect.isawaitable(result) else result
+
+    def start(self) -> None:
+        pass
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        timer = threading.Timer(seconds, callback)
+        timer.daemon = True
+        timer.start()
 
 
 class Awaiting:
@@ -93,7 +111,7 @@ class Awaiting:
         send(reply)
         return await future
 
-    async def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    async def call(self, fn: Callable[..., Any], args: Args, kwargs: dict[str, Any], finishes: bool = False) -> Any:
         if inspect.iscoroutinefunction(fn):
             return await fn(*args, **kwargs)
         thread = asyncio.ensure_future(asyncio.to_thread(lambda: drive(_plainly(fn, args, kwargs))))
@@ -101,12 +119,21 @@ class Awaiting:
             result = await asyncio.shield(thread)
         except asyncio.CancelledError:
             # A thread cannot be canceled, and the attempt is not over while it runs.
-            await asyncio.gather(thread, return_exceptions=True)
-            raise
+            while not thread.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([thread])
+            if not finishes or inspect.isawaitable(result := thread.result()):
+                raise
         return await result if inspect.isawaitable(result) else result
 
+    def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
 
-async def _plainly(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._loop.call_soon_threadsafe(self._loop.call_later, seconds, callback, context=contextvars.Context())
+
+
+async def _plainly(fn: Callable[..., Any], args: Args, kwargs: dict[str, Any]) -> Any:
     """Turns a StopIteration from `fn`, which would hang a future, into a RuntimeError."""
     return fn(*args, **kwargs)
 

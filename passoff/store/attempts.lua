@@ -15,57 +15,107 @@ local M = {}
 
 local MOST_PARAMETERS = 6
 
-local function apply(job, changes)
+local function apply_duties(job, duties)
   local state = job.state
-  job.unsaved_meta = changes.meta or false
-  if changes.data then call('HSET', job.key, 'passoff:data', changes.data) end
-  if changes.meta or changes.data then batch.announce(keys.changes, job.id) end
+  state.cleanup, state.no_retry = duties.cleanup or nil, state.no_retry or duties.reacted and 'steps' or nil
+  if not state.closer then
+    state.undo = duties.undo and 'due' or nil
+  elseif state.undo and not duties.undo then
+    -- The step that was in flight at the end did nothing.
+    state.undo, state.no_retry = nil, duties.reacted and 'steps' or nil
+  end
+end
+
+local function apply_records(job, changes)
   if changes.steps then
     attachments.attach(job)
     for field, value in pairs(changes.steps) do call('HSET', keys.steps .. job.uid, field, value) end
-    state.inline, state.spilled = changes.inline, changes.spilled
+    job.state.inline, job.state.spilled = changes.inline, changes.spilled
   end
   if changes.log then
     attachments.attach(job)
     for _, line in ipairs(changes.log) do defer('RPUSH', keys.log .. job.uid, line) end
   end
+  if changes.duties then apply_duties(job, changes.duties) end
 end
 
-local function held_job(id, execution)
+-- A closer's records are its owner's.
+local function apply(job, changes)
+  if job.config.closes then
+    local owner = require('closing').owner_of(job)
+    apply_records(owner, changes)
+    job.state.cleanup, job.state.undo = owner.state.cleanup, owner.state.undo
+    record.save(owner)
+  else
+    job.unsaved_meta = changes.meta or false
+    if changes.data then call('HSET', job.key, 'passoff:data', changes.data) end
+    if changes.meta or changes.data then batch.announce(keys.changes, job.id) end
+    apply_records(job, changes)
+  end
+  if changes.park then require('parking').park(job) end
+end
+
+-- The job has ended under this attempt. If the attempt holds the closer, its changes still count.
+local function write_after_end(job, execution, number, changes)
+  local state = job.state
+  -- An attempt may meet its first cleanup block only now.
+  local has_cleanup = changes and changes.duties and changes.duties.cleanup
+  if has_cleanup and not state.closer and executions.lingers(job, execution) then
+    state.cleanup = true
+    require('closing').open(job, state.status, state.since)
+    record.save(job)
+  end
+  if changes then changes.park = nil end
+  local is_held = not state.closer or M.write(state.closer, execution, number, changes, {'attempts', 'record', {}})
+  return is_held and {ended = state.status, closer = state.closer}
+end
+
+local function write_unheld(id, execution, number, changes)
   local job = jobs.find(id)
-  return job and job.state.execution == execution and job
+  local state = job and job.state or {}
+  if state.parked == execution then return number <= state.writes or 'parked' end
+  return state.last == execution and write_after_end(job, execution, number, changes)
 end
 
 -- An attempt numbers its writes, so that the changes of one that is sent twice or overtaken are not applied.
 function M.write(id, execution, number, changes, action)
-  local job = held_job(id, execution)
-  if not job then return false end
+  local job = jobs.held(id, execution)
+  if not job then return write_unheld(id, execution, number, changes) end
+  if job.config.closes and not require('closing').owner_of(job) then
+    lifecycle.revoke(job)
+    lifecycle.conclude(job, 'canceled')
+    return false
+  end
   job.is_repeat = number <= (job.state.writes or 0)
+  -- The job has been parked and resumed since.
+  if job.is_repeat and changes and changes.park then return true end
   if not job.is_repeat then
     job.state.writes, job.is_dirty = number, true
     if changes then apply(job, changes) end
   end
   local reply = require(action[1])[action[2]](job, unpack(action[3], 1, MOST_PARAMETERS))
   if job.is_dirty then record.save(job) end
+  if job.state.closer then return write_after_end(job, execution, number) end
   return reply or true
 end
 
 function M.record(_job) end
 
 function M.read_steps(job, cursor)
-  local flat, size = {}, 0
+  local flat, size, uid = {}, 0, attachments.records_of(job)
   repeat
-    local page = call('HSCAN', keys.steps .. job.uid, cursor, 'COUNT', 200)
+    local page = call('HSCAN', keys.steps .. uid, cursor, 'COUNT', 200)
     for _, text in ipairs(page[2]) do flat[#flat + 1] = text end
     cursor, size = page[1], size + tables.size(page[2])
   until cursor == '0' or size > tables.PAGE
   batch.spend(#flat / 4)
-  return {steps = flat, cursor = cursor, logged = call('LLEN', keys.log .. job.uid)}
+  return {steps = flat, cursor = cursor, logged = call('LLEN', keys.log .. uid)}
 end
 
--- A fork's files are its parent's.
+-- A fork's or a closer's files are its parent's.
 function M.own_files(job)
-  local owner = job.config.fork and record.load(job.config.fork.parent) or job
+  local link = job.config.fork or job.config.closes
+  local owner = link and record.load(link.parent) or job
   attachments.own_files(owner)
   record.save(owner)
 end
@@ -83,7 +133,7 @@ function M.submit(job, new_job, starts, backlog, field, step)
   local exists = call('EXISTS', keys.job .. starts[1].id) == 1
   if not exists and not require('posting').accept(new_job, starts, backlog) then return 'full' end
   attachments.attach(job)
-  call('HSET', keys.steps .. job.uid, field, step)
+  call('HSET', keys.steps .. attachments.records_of(job), field, step)
 end
 
 -- Ends the attempt of each job in the set, with its entry in RQ's result stream.
@@ -93,6 +143,7 @@ local function end_with(job, counter, note, kind, field, values)
     call('XADD', keys.results .. id, '*', 'type', kind, field, values[i], 'worker_name', worker)
   end
   tally.jobs_done(worker, counter, #job.ids, now - job.state.started)
+  if job.state.cleanup or job.state.undo or job.config.on_end then job.last = job.state.execution end
   lifecycle.vacate(job, note)
 end
 
@@ -117,7 +168,7 @@ local function join_set(sets, id, execution, return_value)
 end
 
 local function open_set(sets, id, execution, return_value)
-  local job = not sets[execution] and held_job(id, execution)
+  local job = not sets[execution] and jobs.held(id, execution)
   if not (job and record.can_stand_for_others(job)) then return false end
   sets[execution] = {job = job, values = {return_value}}
   return true
@@ -145,20 +196,17 @@ function M.fail(job, job_error, exc_string, culprits)
 end
 
 function M.pause(job, wait, why, note)
-  lifecycle.vacate(job, note)
-  job.state.alone = nil
+  lifecycle.let_go(job, note)
   lifecycle.schedule(job, now + wait + 1, why)
 end
 
 function M.hand_back(job, why, note)
-  lifecycle.vacate(job, note)
-  job.state.alone = nil
+  lifecycle.let_go(job, note)
   lifecycle.enqueue_first(job, why)
 end
 
 function M.give_way(job)
-  lifecycle.vacate(job)
-  job.state.alone = nil
+  lifecycle.let_go(job)
   lifecycle.enqueue(job)
 end
 

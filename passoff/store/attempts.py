@@ -1,11 +1,30 @@
 """What an attempt writes. Redis applies it only while the attempt holds its job."""
 
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
+from passoff.model.checkup import Status
 from passoff.model.record import ClaimedJob, Why
 from passoff.store.operation import Action, Op, Reply, action, operation, set_operation
 from passoff.store.posting import NewJob, Start
 from passoff.store.results import Cause
+
+
+class Duties(TypedDict):
+    """What the job's end will call for."""
+
+    cleanup: bool
+    """Its handler has cleanup blocks, and has yet to leave them."""
+    undo: bool
+    reacted: bool
+    """It has run steps in answer to its failure or cancel."""
+
+
+class Ended(TypedDict):
+    """The reply to an attempt whose job has ended under it. The write's action has not been run."""
+
+    ended: Status
+    closer: NotRequired[str]
+    """The job under which the attempt may go on, to close its own. With one, the write's changes have counted."""
 
 
 class Changes(TypedDict, total=False):
@@ -17,6 +36,9 @@ class Changes(TypedDict, total=False):
     log: list[bytes]
     inline: int
     spilled: int
+    duties: Duties
+    park: bool
+    """With an action that pauses the job: the attempt waits in place."""
 
 
 class StepsPage(TypedDict):
@@ -98,13 +120,14 @@ class Link(Protocol):
 class Writer:
     def __init__(self, link: Link, job: ClaimedJob) -> None:
         self._link = link
-        self._id, self._execution = job.id, job.execution
+        self.id, self._execution = job.id, job.execution
+        """The id becomes the closer's if the job ends under the attempt."""
         self._writes = 0
 
     def send(self, action: Action[Any], changes: Changes | None, reply: Reply) -> None:
         """One thread at a time. The reply is False once the job is not this attempt's."""
         self._writes += 1
-        if action.name == "finish":
-            self._link.send(_finish_all(self._id, self._execution, self._writes, changes, *action.arguments), reply)
+        if action.name == "finish" and action.module == "attempts":
+            self._link.send(_finish_all(self.id, self._execution, self._writes, changes, *action.arguments), reply)
         else:
-            self._link.send(_write(self._id, self._execution, self._writes, changes, action), reply)
+            self._link.send(_write(self.id, self._execution, self._writes, changes, action), reply)

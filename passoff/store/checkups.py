@@ -109,7 +109,7 @@ async def find(store: Store, job_id: str) -> Checkup | None:
 
 
 async def follow(store: Store, job_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
-    """Yields the checkup at once and at each change, and again after a silence, until the job ends."""
+    """Yields the checkup at once, at each change and after a silence, until the job and any undo have ended."""
     with store.watching(job_id) as changed:
         last, yielded, uid = None, 0.0, None
         # The id of a job that stock RQ made can pass to another job, which this caller may have no right to see.
@@ -118,7 +118,7 @@ async def follow(store: Store, job_id: str, repeat_after: float = inf) -> AsyncG
             if checkup != last or time.monotonic() - yielded > repeat_after:
                 last, yielded = checkup, time.monotonic()
                 yield checkup
-            if checkup["status"] in ENDS:
+            if checkup["status"] in ENDS and checkup.get("undo") != "running":
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_AGAIN):
@@ -166,6 +166,10 @@ def brief_checkup(facts: Facts) -> Checkup:
     }
     if status == "finished" and "redirect" in config:
         checkup["redirect"] = config["redirect"].replace("{id}", facts["id"])
+    if (undo := state.get("undo", "due")) != "due":
+        checkup["undo"] = undo
+    if "no_cancel" in config and status not in ENDS:
+        checkup["cancelable"] = False
     if "ids" in facts:
         checkup["ids"] = facts["ids"]
     return checkup

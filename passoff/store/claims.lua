@@ -31,7 +31,7 @@ local function hand_out(claim, members, id, created_at, data, meta, published)
   local at = #members
   members[at + 1], members[at + 2], members[at + 3] = id, created_at, data
   members[at + 4], members[at + 5] = facts.bounded_meta(meta), published
-  claim.ids[#claim.ids + 1] = id
+  claim.ids[#claim.ids + 1], claim.count = id, claim.count + 1
   claim.size = claim.size + #(data or '') + #(members[at + 4] or '') + #(published or '')
 end
 
@@ -45,8 +45,9 @@ local lingering_of = batch.memoize(function(fn)
 end)
 
 local function lingers(job)
-  local found = job.state.attempt > 0 and lingering_of(job.origin.fn)
-  return found and (found[job.id] or found[job.uid])
+  local closes = job.config.closes
+  local found = job.state.attempt > 0 and not job.state.parked and lingering_of(job.origin.fn)
+  return found and (found[job.id] or found[job.uid] or closes and (found[closes.parent] or found[closes.uid]))
 end
 
 -- A source reads ahead in one origin's list. What it has `taken` leaves the list in one command.
@@ -119,7 +120,7 @@ end
 -- How many more jobs the source may give in this turn.
 local function room_in(claim, source, last)
   local cap, processes = source.cap and source.cap.room, source.isolate and claim.processes
-  return math.min(last - #claim.ids, source.share, #source.ids - source.taken, cap or last, processes or last)
+  return math.min(last - claim.count, source.share, #source.ids - source.taken, cap or last, processes or last)
 end
 
 -- Adds the new jobs that follow this one and are like it, and returns when each was created.
@@ -137,19 +138,29 @@ local function add_followers(claim, source, job, members, most, before)
   return created
 end
 
-local function start(claim, source, last, before)
+local function hand_out_with_followers(claim, source, last, before)
   local _, job, fields = unpack(source.head)
   local state, members, most = job.state, new_set(claim, job), room_in(claim, source, last)
   hand_out(claim, members, job.id, job.created_at, unpack(fields, 7, 9))
-  if state.attempt > 0 then
-    state.first_step = first_step(fields[8])
-  elseif not job.origin.forks then
+  if state.attempt == 0 and not job.origin.forks then
     local is_new = not state.since and record.can_stand_for_others(job)
     local queued_at = is_new and add_followers(claim, source, job, members, most, before) or {job.enqueued_at}
     tally.first_starts(job.origin.fn, queued_at)
   end
+end
+
+local function start(claim, source, last, before)
+  local _, job, fields = unpack(source.head)
+  local state = job.state
+  if state.attempt > 0 then state.first_step = first_step(fields[8]) end
   state.capped = source.cap and true
-  lifecycle.start(job, claim.execution)
+  if state.parked then
+    require('parking').resume(job)
+    claim.count = claim.count + 1
+  else
+    hand_out_with_followers(claim, source, last, before)
+    lifecycle.start(job, claim.execution)
+  end
   local count = #job.ids
   source.taken, source.length, source.share = source.taken + count, source.length - count, source.share - count
   source.head = nil
@@ -162,7 +173,7 @@ local function clear_head(claim, source, id, is_stray)
   local origin = source.origin
   if is_stray then
     for _, other in ipairs(call('LRANGE', origin.queued, 0, MOST_STRAYS - 1)) do
-      if select(2, record.load(other)) == true then claim.strays[#claim.strays + 1] = other end
+      if record.is_stray(other) then claim.strays[#claim.strays + 1] = other end
     end
     source.has_strays, source.length = true, 0
     return
@@ -181,8 +192,8 @@ end
 
 -- Returns whether the queue has more that this process could take.
 local function take_turn(claim, turn, room)
-  local sources, last = open_sources(claim, turn), math.min(#claim.ids + turn.most, room)
-  while #claim.ids < last and claim.size < MOST_BYTES do
+  local sources, last = open_sources(claim, turn), math.min(claim.count + turn.most, room)
+  while claim.count < last and claim.size < MOST_BYTES do
     local source, before = earliest(claim, sources)
     if not source or source.share == 0 then break end
     local id, job, fields = unpack(source.head, 1, 3)
@@ -208,7 +219,7 @@ local function take(claim, turns, room)
   local level_with_more
   for _, turn in ipairs(turns) do
     local level = queues.origin(turn.sources[1].origin).level
-    if #claim.ids == room or level_with_more and level > level_with_more then return end
+    if claim.count == room or level_with_more and level > level_with_more then return end
     if take_turn(claim, turn, room) then level_with_more = level end
   end
 end
@@ -219,7 +230,7 @@ function M.claim(lease, number, room, processes, turns)
   local since, last = unpack(call('HMGET', key, 'since', 'claim'))
   if not since then return false end
   local claim = {
-    execution = lease .. '-' .. number, processes = processes, size = 0,
+    execution = lease .. '-' .. number, processes = processes, size = 0, count = 0,
     capped = {}, ids = {}, sets = {}, waits = {}, strays = {},
   }
   last = tonumber(last) or 0
@@ -236,7 +247,7 @@ function M.claim(lease, number, room, processes, turns)
   end
   return {
     sets = claim.sets, waits = claim.waits, strays = claim.strays, since = since,
-    revoked = call('ZRANGE', keys.revoked .. lease, 0, MOST_REVOKED - 1),
+    revoked = call('ZRANGE', keys.revoked .. lease, 0, MOST_REVOKED - 1), resumed = require('parking').resumed(lease),
   }
 end
 
@@ -247,7 +258,7 @@ function M.survey(functions)
   for _, key in ipairs(call('SMEMBERS', keys.queues)) do
     local name = string.sub(key, #keys.queue + 1)
     if served[string.match(name, '^[%w_-]+')] then
-      local due = call('LLEN', key) > 0 and now or queues.next_due({scheduled = keys.registry .. 'scheduled:' .. name})
+      local due = call('LLEN', key) > 0 and now or queues.next_due(queues.origin(name))
       if due then waits[#waits + 1] = {name, due - now} end
     end
   end

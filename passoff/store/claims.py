@@ -35,6 +35,7 @@ class _Reply(TypedDict):
     waits: list[Wait]
     strays: list[str]
     revoked: list[str]
+    resumed: list[str]
     since: str
 
 
@@ -50,8 +51,10 @@ class Claim:
     jobs: list[ClaimedJob]
     waits: list[Wait]
     """For each origin that was tried."""
-    revoked: list[tuple[str, str]]
-    """The job and execution of each attempt that was canceled or timed out."""
+    revoked: list[leases.Entry]
+    """The attempts that were canceled or timed out."""
+    resumed: list[leases.Entry]
+    """The attempts that wait in place, and may go on."""
     lapsed: bool
     """The lease lapsed since the last claim, so every earlier attempt has lost its job."""
 
@@ -100,7 +103,8 @@ class Claimer:
             # Another process has adopted them, or none can. Asking again at once could go on for ever.
             waits = [(origin, wait if wait is False else max(wait, 20)) for origin, wait in waits]
         jobs = [job for alike in reply["sets"] for job in self._read_set(*alike)]
-        return Claim(jobs, waits, [*map(leases.parse_attempt, reply["revoked"])], lapsed)
+        revoked, resumed = map(leases.parse_entry, reply["revoked"]), map(leases.parse_entry, reply["resumed"])
+        return Claim(jobs, waits, [*revoked], [*resumed], lapsed)
 
     def _read_set(self, origin: str, config_text: str, state: JobState, members: list[Any]) -> Iterator[ClaimedJob]:
         config = read_config(config_text)

@@ -1,5 +1,6 @@
 -- What a visitor or an operator can do to a job. `request` is unique to a call, so one that is sent again acts once.
 local batch = require('batch')
+local closing = require('closing')
 local facts = require('facts')
 local forks = require('forks')
 local jobs = require('jobs')
@@ -13,11 +14,12 @@ local M = {}
 
 local MOST_RETRIED = 200
 
-local function change(id, request, is_allowed, act)
+local function change(id, request, refusal, act)
   local job, is_stray = jobs.find(id)
   if not job or job.origin.forks then return is_stray and 'stray' end
   if job.state.request ~= request then
-    if not is_allowed(job.state.status) then return {refused = 'state'} end
+    local reason = refusal(job)
+    if reason then return {refused = reason} end
     job.state.request = request
     act(job)
   end
@@ -25,7 +27,7 @@ local function change(id, request, is_allowed, act)
 end
 
 function M.cancel(id, request)
-  return change(id, request, function(status) return not record.ENDED[status] end, function(job)
+  return change(id, request, function(job) return record.ENDED[job.state.status] and 'state' end, function(job)
     lifecycle.revoke(job, 'Canceled.')
     forks.abort(job, 'canceled')
   end)
@@ -36,8 +38,15 @@ local function retry(job)
   lifecycle.enqueue(job)
 end
 
-function M.retry(id, request)
-  return change(id, request, function(status) return status == 'failed' or status == 'canceled' end, retry)
+function M.retry(id, request, force)
+  local function refusal(job)
+    local status = job.state.status
+    return status ~= 'failed' and status ~= 'canceled' and 'state' or closing.bars_retry(job, force)
+  end
+  return change(id, request, refusal, function(job)
+    if force then job.state.forced = job.state.attempt end
+    retry(job)
+  end)
 end
 
 function M.stop(id, execution)
@@ -50,18 +59,19 @@ end
 
 -- Only jobs that had failed by `before`, so that one which fails again is not retried twice.
 function M.retry_failed(origin_name, before, passed)
-  local origin, count = queues.origin(origin_name), 0
+  local origin, count, refused = queues.origin(origin_name), 0, 0
   local ids = call('ZRANGE', origin.failed, passed, passed + MOST_RETRIED - 1)
   for _, id in ipairs(ids) do
     local job = jobs.find(id)
-    if job and job.state.status == 'failed' and job.state.since <= before then
+    local is_wanted = job and job.state.status == 'failed' and job.state.since <= before
+    if is_wanted and not closing.bars_retry(job) then
       retry(job)
       count = count + 1
     else
-      passed = passed + 1
+      passed, refused = passed + 1, refused + (is_wanted and 1 or 0)
     end
   end
-  return {count = count, passed = passed, more = #ids == MOST_RETRIED}
+  return {count = count, refused = refused, passed = passed, more = #ids == MOST_RETRIED}
 end
 
 function M.set_paused(queue, paused)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-Reason = Literal["memory", "backlog", "rate", "key", "state", "removed"]
+Reason = Literal["memory", "backlog", "rate", "key", "state", "removed", "closing", "undone", "steps"]
 
 
 class StoreAway(Exception):
@@ -28,6 +28,7 @@ class Refused(Exception):
     `memory`, `backlog`: there is no room. `rate`: the sender must wait.
     `key`: the idempotency key was used for other content.
     `state`: the job's status does not allow it. `removed`: the function has gone.
+    `closing`, `undone`, `steps`: no retry, as the job is still closing, was undone, or ran steps after its failure.
     """
 
     def __init__(self, refusal: Refusal) -> None:

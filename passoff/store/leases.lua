@@ -37,8 +37,8 @@ end
 -- The job that an attempt still holds. If RQ's tools have deleted it, this clears what they left.
 local function job_held_by(entry)
   local id, execution, origin = executions.parse(entry)
-  local job = jobs.find(id)
-  if job and job.state.execution == execution then return job end
+  local job = jobs.held(id, execution)
+  if job then return job end
   if not call('ZSCORE', keys.held .. executions.lease_of(execution), entry) then return nil end
   origin = queues.origin(origin)
   executions.remove({id}, execution, origin)
@@ -58,7 +58,7 @@ end
 
 -- Crashes and timeouts count against a job only while it gets no further.
 local function reset_counts_on_progress(job)
-  local state, reached = job.state, call('HLEN', keys.steps .. job.uid)
+  local state, reached = job.state, call('HLEN', keys.steps .. attachments.records_of(job))
   if reached ~= state.reached then
     state.reached, state.crashes, state.own_crashes, state.timeouts = reached, nil, nil, nil
   end
@@ -116,6 +116,7 @@ function M.renew(lease, worker, length, timeout_result)
       record.save(job)
     end
   end
+  require('parking').inspect(lease)
   local oldest = call('ZRANGE', keys.revoked .. lease, 0, 0, 'WITHSCORES')[2]
   return oldest and now - oldest or 0
 end
@@ -137,7 +138,7 @@ function M.reclaim(lease, cause)
     if batch.is_spent() then break end
   end
   for _, entry in ipairs(call('ZRANGE', revoked, 0, MOST_AT_ONCE - 1)) do end_lingering(entry) end
-  local more = call('EXISTS', held) + call('EXISTS', revoked) > 0
+  local more = require('parking').forget_all(lease) or call('EXISTS', held) + call('EXISTS', revoked) > 0
   if not more then call('ZREM', keys.leases, lease) end
   return {count = count, more = more}
 end
@@ -151,11 +152,13 @@ end
 
 function M.release(id, execution, origin, files)
   local entry = executions.entry(id, execution, queues.origin(origin))
-  local job = job_held_by(entry)
+  local ended = record.load(id)
+  local job = job_held_by(entry) or ended and ended.state.closer and jobs.held(ended.state.closer, execution)
   if job then
     lifecycle.vacate(job)
     lifecycle.enqueue_first(job)
   end
+  require('parking').forget(entry)
   end_lingering(entry)
   if files then attachments.abandon_files(files[1], files[2]) end
 end

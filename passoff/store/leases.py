@@ -1,10 +1,18 @@
 """Leases. A job process has one, for all its attempts, and its supervisor renews it."""
 
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from passoff.store.connection import Connection
 from passoff.store.operation import operation
 from passoff.store.results import Cause, ResultEntry, cause_of
+
+
+class Entry(NamedTuple):
+    """An attempt, as a lease lists it."""
+
+    id: str
+    execution: str
+    origin: str
 
 
 class _Reclaimed(TypedDict):
@@ -59,6 +67,7 @@ def pulse(lease: float) -> float:
     return min(0.5, lease / 8)
 
 
-def parse_attempt(entry: str) -> tuple[str, str]:
-    job_id, _, execution = entry.partition(" ")[0].partition(":")
-    return job_id, execution
+def parse_entry(text: str) -> Entry:
+    name, _, origin = text.partition(" ")
+    job_id, _, execution = name.partition(":")
+    return Entry(job_id, execution, origin)

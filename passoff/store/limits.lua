@@ -10,8 +10,8 @@ local call = batch.call
 local M = {}
 
 function M.enter(id, execution, name, token, gap)
-  local job = jobs.find(id)
-  if not job or job.state.execution ~= execution then return false end
+  local job = jobs.held(id, execution)
+  if not job then return false end
   local at_once, tokens = shares.at_once(token), keys.limit .. name
   if at_once > 0 then
     if call('SADD', keys.shares .. id .. ':' .. execution, token .. ' ' .. name) == 1 then

@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Literal, TypedDict
 
-from passoff.model.record import ClaimedJob
 from passoff.store.connection import Connection
 from passoff.store.operation import Op, Reply, operation
 
@@ -37,8 +36,8 @@ class Limits:
         self._listening = False
         self._round_trip = 0.0
 
-    def turn(self, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None) -> "Turn":
-        return Turn(self, job, name, per_second, at_once)
+    def turn(self, job_id: str, execution: str, name: str, per_second: float | None, at_once: int | None) -> "Turn":
+        return Turn(self, job_id, execution, name, per_second, at_once)
 
     async def wait_for_turn(
         self, token: str, request: Op[_Admission | Literal[False]], is_paced: bool, is_lost: Callable[[], bool]
@@ -82,14 +81,14 @@ class Turn:
     """One `with limit(...)`. Its methods can be called from any thread."""
 
     def __init__(
-        self, limits: Limits, job: ClaimedJob, name: str, per_second: float | None, at_once: int | None
+        self, limits: Limits, job_id: str, execution: str, name: str, per_second: float | None, at_once: int | None
     ) -> None:
         self._limits = limits
         self._holds_a_share = at_once is not None
         self._token = f"{secrets.token_hex(8)}/{at_once or 0}"
         self._is_paced = per_second is not None
-        self._request = _enter(job.id, job.execution, name, self._token, per_second and 1000 * _MARGIN / per_second)
-        self._leaving = _leave(job.id, job.execution, name, self._token)
+        self._request = _enter(job_id, execution, name, self._token, per_second and 1000 * _MARGIN / per_second)
+        self._leaving = _leave(job_id, execution, name, self._token)
 
     def enter(self, is_lost: Callable[[], bool], reply: Reply) -> None:
         """The reply is false if the attempt has lost its job."""

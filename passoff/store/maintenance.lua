@@ -40,7 +40,8 @@ end
 
 function M.delete_expired()
   return each_ripe(keys.attached, function(entry, job)
-    if job and not record.ENDED[job.state.status] then return call('ZADD', keys.attached, '+inf', entry) end
+    local is_busy = job and (job.state.closer or not record.ENDED[job.state.status])
+    if is_busy then return call('ZADD', keys.attached, '+inf', entry) end
     if job and job.state.since + record.keep(job) > now then return lifecycle.file_ended(job) end
     if job then
       lifecycle.vacate(job)
@@ -87,13 +88,13 @@ local function tend(origin, strays)
   local seconds = clock.seconds(now)
   jobs.promote(origin, strays)
   local head = call('LINDEX', origin.queued, 0)
-  if head and select(2, record.load(head)) == true then
+  if head and record.is_stray(head) then
     jobs.each(origin, 'queued', call('LRANGE', origin.queued, 0, MOST - 1), strays, function() end)
   end
   -- Until it is adopted, a job from `enqueue_in` can expire by its `ttl`. RQ's scores are whole seconds.
   local sample = call('ZRANDMEMBER', origin.scheduled, MOST_SAMPLED, 'WITHSCORES')
   for i = 1, #sample, 2 do
-    if sample[i + 1] % 1 == 0 and select(2, record.load(sample[i])) == true then strays[#strays + 1] = sample[i] end
+    if sample[i + 1] % 1 == 0 and record.is_stray(sample[i]) then strays[#strays + 1] = sample[i] end
   end
   jobs.each(origin, 'deferred', call('ZRANDMEMBER', origin.deferred, MOST_PARENTS), strays, function(parent)
     if forks.has_lost_a_fork(parent) then

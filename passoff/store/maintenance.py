@@ -8,7 +8,7 @@ from typing import NoReturn, TypedDict
 
 from passoff.model.times import millis
 from passoff.process.background import Work
-from passoff.store import callbacks, catalog, cron, leases, stock
+from passoff.store import callbacks, catalog, closing, cron, leases, stock
 from passoff.store.errors import StoreAway
 from passoff.store.migrations import migrate_when_needed
 from passoff.store.operation import Op, operation
@@ -56,6 +56,7 @@ async def skip_stale_jobs(store: Store) -> None:
 
 async def clear_up_after_deleted_jobs(store: Store) -> None:
     await _until_done(store, _clear_deleted())
+    await store.call(closing.check_closers())
 
 
 async def tend_queues(store: Store) -> None:

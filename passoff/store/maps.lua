@@ -21,8 +21,8 @@ end
 
 function M.start_map(job, plan, fork_job, meta_tail, note)
   local state = job.state
-  lifecycle.vacate(job, note)
-  state.round, state.map, state.alone = (state.round or 0) + 1, plan, nil
+  lifecycle.let_go(job, note)
+  state.round, state.map = (state.round or 0) + 1, plan
   lifecycle.await_forks(job)
   call('HSET', keys.map .. job.uid, 'meta', meta_tail)
   for number = 0, plan.forks - 1 do
@@ -86,7 +86,7 @@ function M.results(job, key, first, count)
   while first <= last and size < tables.PAGE do
     local fields = {}
     for item = first, math.min(first + 99, last) do fields[#fields + 1] = key .. ':' .. item end
-    local page = call('HMGET', keys.items .. job.uid, unpack(fields))
+    local page = call('HMGET', keys.items .. attachments.records_of(job), unpack(fields))
     for _, result in ipairs(page) do results[#results + 1] = result end
     first, size = first + #fields, size + tables.size(page)
   end

@@ -1,21 +1,25 @@
 """One job's records in memory, for `passoff.testing`. It answers an attempt's actions as the Lua does.
 
-Each `_NAME` method is the action of that name in `attempts.py` or `maps.py`. A map has one fork.
+Each `_NAME` method is the action of that name in `attempts.py`, `maps.py`, `parking.py` or `closing.py`. A map has one
+fork.
 """
 
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
-from passoff.model.record import ClaimedJob, JobState, MapPlan, read_config
+from passoff.model.checkup import ENDS, JobError, Status
+from passoff.model.record import ClaimedJob, Closes, JobState, MapPlan, read_config
 from passoff.model.spec import FunctionSpec
-from passoff.model.times import iso
+from passoff.model.times import iso, millis
+from passoff.store.closing import StoredOutcome
 from passoff.store.maps import NextItem
 from passoff.store.operation import Op, Reply, as_map, pack, unpack
+from passoff.store.parking import Woken
 from passoff.store.posting import NewJob
-from passoff.store.results import read_value
+from passoff.store.results import read_value, write_value
 
 
 @dataclass
@@ -48,20 +52,37 @@ class MemoryStore:
         self._items: dict[str, list[str]] = {}
         self._round: _Round | None = None
         self._running: ClaimedJob | None = None
+        self._closer: ClaimedJob | None = None
         self._claims = 0
-        self._skipped = 0.0
+        self._skipped = self._wake_at = 0.0
 
-    def claim(self) -> ClaimedJob:
-        """The job, or while it waits for a map, the fork. Any earlier attempt loses it."""
-        job = self._running = self._round.fork if self._round else self.job
+    @property
+    def is_over(self) -> bool:
+        return self.job.state["status"] in ENDS and not self._closer
+
+    @property
+    def is_running(self) -> bool:
+        """The job or its closer."""
+        return self._running is not None and not self._running.fork
+
+    def claim(self, *, counts: bool = True) -> ClaimedJob | None:
+        """The job, its fork or its closer. Any earlier attempt loses it. None if a parked attempt is to go on."""
+        job = self._running = self._closer or (self._round.fork if self._round else self.job)
+        job.state["status"] = "started"
+        self._skipped += max(self._wake_at - self.now(), 0)
+        if job.state.pop("parked", None):
+            return None
         self._claims += 1
-        job.state |= {"status": "started", "attempt": job.attempt + 1, "execution": f"testing-{self._claims}"}
-        job.state["writes"] = 0
+        job.state |= {"attempt": job.attempt + counts, "execution": f"testing-{self._claims}", "writes": 0}
         return replace(job, state=job.state.copy())
 
     def reclaim(self) -> None:
         """The running attempt's process has died."""
         self._leave("queued")
+
+    def end(self, status: Status, error: JobError | None) -> None:
+        """As a cancel or a timeout does, to a job that is running."""
+        self._conclude(status, error, self.job.execution)
 
     def now(self) -> float:
         """Waits pass at once."""
@@ -69,28 +90,79 @@ class MemoryStore:
 
     def send(self, op: Op[Any], reply: Reply) -> None:
         arguments = unpack(pack(op.arguments))
+        if op.name == "hurry":
+            self._wake_at = 0
+            return reply(True)
         if op.name == "finish_all":
             arguments[4:] = [("attempts", "finish", arguments[4:])]
         reply(unpack(pack(self._write(*arguments))))
 
     def _write(self, job_id: str, execution: str, number: int, changes: Any, action: Any) -> Any:
-        job = self._running
+        job, state, changes = self._running, self.job.state, changes or {}
+        if (job_id, execution) == (self.job.id, state.get("last")):
+            return self._write_after_end(execution, number, changes)
         if not job or (job.id, job.execution) != (job_id, execution):
             return False
         self._is_repeat = number <= job.state["writes"]
         if not self._is_repeat:
             job.state["writes"] = number
-            self._apply(job, changes or {})
-        answer = getattr(self, f"_{action[1]}")(*action[2])
+            self._apply(job, changes)
+        name = "close" if action[:2] == ["closing", "finish"] else action[1]
+        answer = getattr(self, f"_{name}")(*action[2])
+        if job is self.job and self._closer:
+            return self._write_after_end(execution, number, {})
         return True if answer is None else answer
+
+    def _write_after_end(self, execution: str, number: int, changes: dict[str, Any]) -> Any:
+        state = self.job.state
+        if not self._closer and changes.get("duties", {}).get("cleanup"):
+            state["cleanup"] = True
+            self._open_closing()
+        if not (closer := self._closer):
+            return {"ended": state["status"]}
+        is_held = self._write(closer.id, execution, number, changes | {"park": False}, ["attempts", "record", []])
+        return is_held and {"ended": state["status"], "closer": closer.id}
 
     def _apply(self, job: ClaimedJob, changes: dict[str, Any]) -> None:
         job.meta, job.data = changes.get("meta", job.meta), changes.get("data", job.data)
-        if job is self.job:
-            self.steps |= changes.get("steps", {})
-            self.log += map(from_json, changes.get("log", []))
-            if "inline" in changes:
-                job.state |= {"inline": changes["inline"], "spilled": changes["spilled"]}
+        if changes.get("park"):
+            job.state["parked"] = job.execution
+        if job.fork:
+            return
+        state = self.job.state
+        self.steps |= changes.get("steps", {})
+        self.log += map(from_json, changes.get("log", []))
+        if "inline" in changes:
+            state |= {"inline": changes["inline"], "spilled": changes["spilled"]}
+        if duties := changes.get("duties"):
+            for each in (state, job.state):
+                each.pop("cleanup", None)
+                each |= {"cleanup": True} if duties["cleanup"] else {}
+            if not duties["undo"]:
+                state.pop("undo", None)
+            elif not self._closer:
+                state["undo"] = "due"
+
+    def _conclude(self, status: Status, error: JobError | None, last: str | None) -> None:
+        state, self._running, self._round, self.error = self.job.state, None, None, error
+        state["status"] = status
+        if last := state.pop("parked", last):
+            state["last"] = last
+        self._open_closing()
+
+    def _open_closing(self) -> None:
+        job, state = self.job, self.job.state
+        status: Any = state["status"]
+        if state.pop("undo", None) and status != "finished":
+            state["undo"] = "running"
+        if not ("undo" in state or "cleanup" in state or "on_end" in job.config):
+            return
+        at = millis(self.now())
+        closes: Closes = {"parent": job.id, "uid": job.uid, "created_at": job.created_at, "status": status, "at": at}
+        config = job.config | {"closes": closes}
+        self._closer = replace(job, id=f"{job.uid}-closing-1", config=config, state=state.copy(), meta="{}", data=None)
+        if "last" in state:
+            self._running = self._closer
 
     def _leave(self, status: Any) -> None:
         assert self._running
@@ -117,18 +189,39 @@ class MemoryStore:
         self.steps[field] = step
 
     def _finish(self, return_value: str, file: str | None) -> None:
-        if self._running is self.job:
-            self.result = read_value(return_value)
-            if file:
-                self.job.state["result"] = file
-        self._leave("finished")
+        if self._running is not self.job:
+            return self._leave("finished")
+        self.result = read_value(return_value)
+        if file:
+            self.job.state["result"] = file
+        self._conclude("finished", None, self._closing_execution())
 
     def _fail(self, job_error: str, exc_string: str, culprits: list[str]) -> None:
-        self._leave("failed")
-        self.job.state["status"], self.error = "failed", from_json(job_error)
+        self._conclude("failed", from_json(job_error), self._closing_execution())
+
+    def _closing_execution(self) -> str | None:
+        job = self.job
+        has_duties = "cleanup" in job.state or "undo" in job.state or "on_end" in job.config
+        return job.execution if self._running is job and has_duties else None
+
+    def _wake(self, fields: list[str]) -> Woken:
+        state, values = self.job.state, list[Any](self.steps.get(field, False) for field in fields)
+        return {"values": values, "inline": state.get("inline", 0), "spilled": state.get("spilled", 0)}
+
+    def _outcome(self) -> StoredOutcome:
+        error, result = self.error and to_json(self.error).decode(), self.result and write_value(self.result).decode()
+        return {"error": error or False, "result": result or False, "file": self.job.state.get("result") or False}
+
+    def _close(self, problem: str | None, failures: list[str], is_undone: bool) -> None:
+        state, self._closer, self._running = self.job.state, None, None
+        state.pop("last", None)
+        if "undo" in state:
+            state["undo"] = "done" if is_undone else "failed"
+        if problem:
+            state["problem"] = problem
 
     def _pause(self, wait: int, why: str, note: str | None) -> None:
-        self._skipped += wait / 1000
+        self._wake_at = self.now() + wait / 1000
         self._leave("scheduled")
 
     def _hand_back(self, why: str | None, note: str | None) -> None:

@@ -12,13 +12,9 @@ local tally = require('tally')
 local call = batch.call
 local M = {}
 
-local function is_stray(id)
-  return select(2, record.load(id)) == true
-end
-
 function M.read(id, names, most_bytes)
   local key = keys.job .. id
-  if not is_stray(id) then return false end
+  if not record.is_stray(id) then return false end
   local origin = queues.origin(call('HGET', key, 'origin'))
   if not queues.is_ours(origin) then return false end
   local fields = {}
@@ -63,7 +59,7 @@ function M.adopt(id, created_at, origin_name, config, refusal, data)
   local key = keys.job .. id
   local status, found_in, created, enqueued_at =
     unpack(call('HMGET', key, 'status', 'origin', 'created_at', 'enqueued_at'))
-  if not is_stray(id) or created ~= created_at then return false end
+  if not record.is_stray(id) or created ~= created_at then return false end
   clear_overwritten(id, status)
   local since = math.min(math.floor(clock.parse(enqueued_at or created) / 1000), clock.now)
   local state = {attempt = 0, since = since, status = status}

@@ -20,6 +20,7 @@ from passoff.context import context_for
 from passoff.definition import Definition
 from passoff.model.record import ClaimedJob
 from passoff.runtime.attempt import Attempt
+from passoff.runtime.branches import track_task
 from passoff.runtime.fork import ForkAttempt
 from passoff.runtime.journal import Journal
 from passoff.runtime.sync_bridge import drive
@@ -29,8 +30,12 @@ from passoff.store.connection import plain_client
 from passoff.store.limits import Limits
 from passoff.store.results import cause_of
 from passoff.worker.ipc import Child, describe_exit
+from passoff.worker.parking import Parking
 
 log = logging.getLogger("passoff.worker")
+
+RESUME, REVOKE = signal.SIGUSR1, signal.SIGUSR2
+"""To the process of an isolated attempt."""
 
 _FLUSH_EVERY = 0.02
 
@@ -43,12 +48,20 @@ class Executor(Protocol):
     @property
     def may_have_files(self) -> bool: ...
 
+    @property
+    def is_closing(self) -> bool:
+        """Its job has ended, and it has good reason to be running still."""
+
     async def wait(self) -> bool:
         """Returns once none of the attempt's code is running, and says whether the attempt let go of its job."""
 
     def drain(self) -> None: ...
 
-    def revoke(self) -> None: ...
+    def resume(self) -> None:
+        """For one that is parked."""
+
+    def revoke(self, *, for_good: bool) -> None:
+        """Unless `for_good`, the job may have ended in a way that lets the attempt close it."""
 
 
 class Host:
@@ -59,6 +72,8 @@ class Host:
         self.client = plain_client(store.settings.redis_url)
         self.link, self.limits, self.backlog = store.connection, Limits(store.connection), store.settings.backlog
         self.is_full: Callable[[], bool] = lambda: False
+        self.on_abandoned: Callable[[], object] = lambda: None
+        self.parking = Parking(1, lambda: None)
         self.files = store.files.backend
         self.loop = asyncio.get_running_loop()
         # Claims bound the number of attempts, and a thread is made only when none is idle.
@@ -73,6 +88,7 @@ class Host:
         """Apart from Redis's loop, so that an `async def` handler that blocks cannot stop steps being recorded."""
         loop = uvloop.new_event_loop()
         loop.set_default_executor(self.threads)
+        loop.set_task_factory(track_task)
         threading.Thread(target=_run_for_ever, args=[loop], name="passoff-async", daemon=True).start()
         return loop
 
@@ -81,7 +97,7 @@ class Host:
 
     def _start_task(self, coroutine: Coroutine[Any, Any, None]) -> None:
         # The loop keeps only a weak reference.
-        self._tasks.add(task := asyncio.create_task(coroutine))
+        self._tasks.add(task := asyncio.Task(coroutine))
         task.add_done_callback(self._tasks.discard)
 
     def flush_soon(self, journal: Journal) -> None:
@@ -116,7 +132,9 @@ class SharedExecutor:
     def __init__(self, host: Host, definition: Definition, job: ClaimedJob) -> None:
         self.job = job
         self._host = host
-        self._attempt = ForkAttempt(definition, job, host) if job.fork else Attempt(definition, job, host, context_for)
+        self._attempt = (
+            ForkAttempt(definition, job, host) if job.fork else Attempt(definition, job, host, self, context_for)
+        )
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
         self.is_ending = False
@@ -124,6 +142,14 @@ class SharedExecutor:
     @property
     def may_have_files(self) -> bool:
         return self._attempt.storage.has_files
+
+    @property
+    def is_closing(self) -> bool:
+        return self._attempt.is_closing
+
+    @property
+    def is_lost(self) -> bool:
+        return self._attempt.journal.lost
 
     async def wait(self) -> bool:
         host = self._host
@@ -134,20 +160,37 @@ class SharedExecutor:
             host.threads.submit(contextvars.Context().run, drive, self._run())
         if isinstance(reply := await self._ended, BaseException):
             raise reply
-        return reply is not False
+        return reply is True
 
     def drain(self) -> None:
-        self._attempt.draining = True
+        self._attempt.drain()
 
-    def revoke(self) -> None:
-        self._attempt.journal.lost = True
-        if self._task:
-            self._host.handler_loop.call_soon_threadsafe(self._task.cancel)
+    def resume(self) -> None:
+        self._attempt.resume()
+
+    def revoke(self, *, for_good: bool) -> None:
+        if for_good or self.job.fork:
+            self._attempt.journal.lose()
+        else:
+            self._attempt.journal.ask_if_held()
 
     def blocks_the_loop(self) -> bool:
         running = self._task and asyncio.current_task(self._host.handler_loop)
-        steps = self._attempt.steps.tasks if isinstance(self._attempt, Attempt) else ()
-        return running is not None and (running is self._task or running in steps)
+        steps = getattr(self._attempt, "steps", None)
+        return running is not None and (running is self._task or running in getattr(steps, "tasks", ()))
+
+    def reserve_place(self, *, needed: bool) -> bool:
+        return self._host.parking.reserve(self, needed=needed)
+
+    def set_parked(self, parked: bool) -> None:
+        self._host.parking.set_parked(self, parked)
+
+    def set_protected(self, protected: bool) -> None:
+        """A thread is never killed."""
+
+    def abandon(self) -> None:
+        self._host.loop.call_soon_threadsafe(self._host.on_abandoned)
+        self._end(self._attempt.journal.has_let_go and not self._attempt.journal.ended)
 
     async def _in_task(self) -> None:
         self._task = asyncio.current_task()
@@ -161,17 +204,17 @@ class SharedExecutor:
             self._end(error)
 
     def _end(self, reply: object) -> None:
-        if asyncio._get_running_loop() is self._host.loop:
+        if asyncio._get_running_loop() is not self._host.loop:
+            self._host.loop.call_soon_threadsafe(self._end, reply)
+        elif not self._ended.done():
             self._ended.set_result(reply)
-        else:
-            self._host.loop.call_soon_threadsafe(self._ended.set_result, reply)
 
 
 class IsolatedExecutor:
     """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
 
     may_have_files = True
-    is_ending = False
+    is_ending = is_closing = _is_protected = False
 
     def __init__(self, host: Host, folder: Path, job: ClaimedJob) -> None:
         self.job = job
@@ -185,7 +228,9 @@ class IsolatedExecutor:
         self._child = child = await Child.start("passoff.worker.isolated", orders, own_group=True)
         if self._signal:
             child.signal(self._signal)
+        listening = asyncio.create_task(self._listen(child))
         code = await child.wait()
+        listening.cancel()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.process.pid, signal.SIGKILL)
 
@@ -196,15 +241,29 @@ class IsolatedExecutor:
         answer: asyncio.Future[Any] = self._host.loop.create_future()
         ending = attempts.hand_back("restart", None) if stopped else attempts.crash(cause_of(cause))
         writer.send(ending, None, answer.set_result)
-        if await answer and not stopped:
+        if await answer is True and not stopped and self not in self._host.parking.parked:
             log.warning(cause, extra={"job_id": self.job.job_id})
         return False
 
     def drain(self) -> None:
         self._send(signal.SIGTERM)
 
-    def revoke(self) -> None:
-        self._send(signal.SIGKILL)
+    def resume(self) -> None:
+        self._send(RESUME)
+
+    def revoke(self, *, for_good: bool) -> None:
+        may_close = not for_good and (self._is_protected or self in self._host.parking.parked)
+        self._send(REVOKE if may_close else signal.SIGKILL)
+
+    async def _listen(self, child: Child) -> None:
+        async for message in child.messages():
+            match message:
+                case {"parked": parked}:
+                    self._host.parking.set_parked(self, parked)
+                case {"protected": protected}:
+                    self._is_protected = protected
+                case {"closing": closing}:
+                    self.is_closing = closing
 
     def _send(self, signum: int) -> None:
         self._signal = signum

@@ -14,6 +14,9 @@ from typing import Any, NoReturn
 
 from passoff.process.lifeline import die_with_parent
 
+FIXED_HASHES = {"PYTHONHASHSEED": "0"}
+"""For every process that runs handlers, so that a set has the same order wherever its job goes on."""
+
 
 class ForkedProcess:
     """A child made by fork, which has no imports to repeat. Make it before any thread or event loop exists."""
@@ -68,6 +71,7 @@ class Child:
                 *(sys.executable, "-P", "-m", module, str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
+                env=os.environ | FIXED_HASHES,
                 start_new_session=own_group,
             )
         return await cls.adopt(process, ours, orders)

@@ -107,7 +107,7 @@ async def _serve(
             log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
             # With Redis away the dispatcher waits for its claim, but a drained process need not.
             while not running.done() and not dispatcher.is_drained():
-                parent.tell(busy=bool(dispatcher.runs), shares_files=store.files.is_shared)
+                parent.tell(busy=dispatcher.running > 0, shares_files=store.files.is_shared)
                 await asyncio.wait([running], timeout=pulse(settings.lease))
             if error := running.done() and running.exception():
                 log.critical("The worker's process failed", exc_info=error)

@@ -245,7 +245,7 @@ def run_worker(
 
     # Freezing keeps the collector from writing to the pages that parent and child share. On macOS a fork is not safe.
     gc.freeze()
-    first = ForkedProcess(job_process.main) if sys.platform == "linux" else None
+    first = ForkedProcess(job_process.main) if sys.platform == "linux" and not sys.flags.hash_randomization else None
 
     async def main() -> int:
         async with Store(settings, retrying=True, listening=False) as store:

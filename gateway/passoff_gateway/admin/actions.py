@@ -34,8 +34,10 @@ async def _change(gateway: Gateway, request: Request, change: Change, name: str)
 
 async def retry_failed(gateway: Gateway, request: Request) -> Response:
     function = request.query_params.get("function") or None
-    count = await control.retry_failed(gateway.store, function)
-    return see(jobs_url(function, "failed", retried=str(count)))
+    done = await control.retry_failed(gateway.store, function)
+    return see(
+        jobs_url(function, "failed", retried=str(done.resumed), **{"left": str(done.refused)} if done.refused else {})
+    )
 
 
 async def pause(gateway: Gateway, request: Request) -> Response:

@@ -10,6 +10,8 @@ from docker.types import LogConfig
 from requests import RequestException
 
 from docker import APIClient
+from passoff.worker.ipc import FIXED_HASHES
+from passoff.worker.parking import most_parked
 from passoff_infra.errors import CommandError
 from passoff_infra.scaler.place import APP, FOLDER, VERSION, Place
 from passoff_infra.scaler.policy import Size
@@ -59,11 +61,12 @@ class Containers:
 
     def start(self, name: str, folder: str, version: str, image: str, environment: dict[str, str], size: Size) -> None:
         command = ["-m", "passoff.worker.managed", "/app/functions", str(size.slots)]
-        limits = {"mem_limit": size.memory, "memswap_limit": size.memory, "pids_limit": 256 + 2 * size.slots}
+        threads = 256 + 2 * size.slots + most_parked(size.slots)
+        limits = {"mem_limit": size.memory, "memswap_limit": size.memory, "pids_limit": threads}
         # Unlike `--cpus`, a quota is not refused for being more than the host has.
         limits |= {"cpu_period": 100_000, "cpu_quota": round(size.cpus * 100_000)}
         try:
-            self._api.start(self._create(name, folder, version, image, command, environment, limits))
+            self._api.start(self._create(name, folder, version, image, command, environment | FIXED_HASHES, limits))
         except APIError as error:
             if error.status_code != 409:
                 raise

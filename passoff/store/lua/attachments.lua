@@ -22,6 +22,11 @@ function M.parse(entry)
   return uid or entry, id or entry
 end
 
+-- The uid under which the job's steps and log are kept.
+function M.records_of(job)
+  return job.config.closes and job.config.closes.uid or job.uid
+end
+
 -- Call before writing an attachment, and save the job afterwards.
 function M.attach(job)
   if job.state.attached then return end
@@ -42,6 +47,10 @@ end
 
 -- Adds a line to the job's log. The note that ends an attempt says when the attempt `began`.
 function M.note(job, text, began)
+  if job.config.closes then
+    local owner = require('closing').owner_of(job)
+    return owner and M.note(owner, text)
+  end
   M.attach(job)
   local line = {at = clock.now / 1000, attempt = job.state.attempt, level = 'EVENT', text = text}
   line.began = began and began / 1000
@@ -69,6 +78,7 @@ function M.delete(entry)
   call('UNLINK', keys.steps .. uid, keys.log .. uid, keys.items .. uid, keys.map .. uid, keys.later .. uid)
   call('ZADD', keys.files, 'XX', clock.now, uid)
   defer('ZREM', keys.stale, entry)
+  defer('ZREM', keys.closing, entry)
 end
 
 return M

@@ -67,4 +67,8 @@ function M.revoke(id, execution, origin)
   batch.announce(keys.wake, '!revoked')
 end
 
+function M.lingers(job, execution)
+  return call('ZSCORE', keys.revoked .. M.lease_of(execution), M.entry(job.id, execution, job.origin)) ~= false
+end
+
 return M

@@ -2,6 +2,7 @@
 --
 -- Those change RQ's `status` and move the id, and know nothing of the rest. The job's state holds the status that
 -- Passoff last gave it, so a difference shows such a change, and whoever meets it first completes it.
+local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
 local lifecycle = require('lifecycle')
@@ -14,6 +15,21 @@ local M = {}
 local MOST_PROMOTED = 200
 local REGISTRY_OF = {finished = 'finished', failed = 'failed', stopped = 'failed'}
 
+local NOT_REQUEUED = {
+  closing = 'its cleanup is still running',
+  undone = 'its steps were undone',
+  steps = 'it ran steps after its failure',
+}
+
+local function refuse_requeue(job, bar)
+  queues.remove(job.origin, job.id)
+  local remedy = 'Use `passoff again` or `passoff retry --force`.'
+  attachments.note(job, 'Not requeued, since ' .. NOT_REQUEUED[bar] .. '. ' .. remedy)
+  job.rq_status = record.rq_status(job.state)
+  record.save(job, 'status', job.rq_status, 'ended_at', clock.format(job.state.since * 1000))
+  lifecycle.file_ended(job)
+end
+
 local function reconcile(job)
   local told, state, origin = job.rq_status, job.state, job.origin
   local has_ended, registry = record.ENDED[state.status], REGISTRY_OF[told]
@@ -22,6 +38,8 @@ local function reconcile(job)
     if has_ended then call('HDEL', job.key, 'passoff:error') end
     require('forks').abort(job, 'canceled')
   elseif told == 'queued' and (has_ended or state.status == 'scheduled') and queues.holds(origin, job.id) then
+    local bar = has_ended and require('closing').bars_retry(job)
+    if bar then return refuse_requeue(job, bar) end
     if has_ended then lifecycle.revive(job) else lifecycle.vacate(job) end
     lifecycle.set_queued(job)
   elseif registry and not has_ended and call('ZSCORE', origin[registry], job.id) then
@@ -40,6 +58,12 @@ function M.find(id)
   if not job then return nil, is_stray end
   if job.rq_status ~= record.rq_status(job.state) then reconcile(job) end
   return job
+end
+
+-- The fence: the job, if it is this attempt's.
+function M.held(id, execution)
+  local job = M.find(id)
+  return job and job.state.execution == execution and job
 end
 
 -- Finds each id that is in one of the origin's places. Calls `visit` for the jobs that belong there, drops any entry

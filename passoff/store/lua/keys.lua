@@ -33,7 +33,7 @@ return {
 
   -- What a job may have outside RQ's keys. See attachments.lua.
   attached = 'passoff:attached',    --           zset    job       "UID" or "UID ID" -> when `keep` is over
-  steps = 'passoff:steps:',         -- UID       hash    job       step:NAME, tries:…, canceled:…, file:NAME, repeats
+  steps = 'passoff:steps:',         -- UID       hash    job       step:NAME, file:NAME, repeats, and marks on steps
   log = 'passoff:log:',             -- UID       list    job
   repeats = 'passoff:repeat:',      -- DIGEST    string  job, or `dedupe` seconds; the ids that a repeated post gets
   stale = 'passoff:stale',          --           zset    until it starts; as in `attached` -> when it is skipped
@@ -41,6 +41,7 @@ return {
   pinned = 'passoff:pinned:',       -- UID       string  until its callback is done, which needs the result's file
   callbacks = 'passoff:callbacks',  --           zset    NAME -> when its next try is due
   callback = 'passoff:callback:',   -- NAME      hash    until delivered, two days at most; url, facts, tries
+  closing = 'passoff:closing',      --           zset    job       as in `attached` -> 0, or when its closing failed
 
   -- Maps. KEY stands for the map's name; `steps` holds mapped:KEY -> items done and failed:KEY -> the exception.
   items = 'passoff:items:',         -- UID       hash    job       KEY:done; KEY:N -> i ITEM, then r RESULT or e ERROR
@@ -56,12 +57,13 @@ return {
   leases = 'passoff:leases',        --           zset    LEASE -> when it lapses
   lease = 'passoff:lease:',         -- LEASE     hash    lease     worker, since, beat, length, serves; its last claim
   held = 'passoff:held:',           -- LEASE     zset    lease     ATTEMPT -> when it times out
+  parked = 'passoff:parked:',       -- LEASE     zset    lease     ATTEMPT that waits in place -> 1 once it may go on
   revoked = 'passoff:revoked:',     -- LEASE     zset    lease     ATTEMPT taken away, whose code may still run -> when
   lingering = 'passoff:lingering:', -- FUNCTION  set     lease     the ids of those attempts' jobs
   serves = 'passoff:serves:',       -- FUNCTION  hash    lease     LEASE -> the queues that it watches and ignores
 
   -- Channels.
   changes = 'passoff:changes',      -- to gateways: the ids of changed jobs, !catalog, !callbacks
-  wake = 'passoff:wake',            -- to workers: the ORIGINs that have new work, and !revoked
+  wake = 'passoff:wake',            -- to workers: the ORIGINs that have new work, !revoked, and !LEASE for a resume
   turns = 'passoff:turns',          -- to workers: the tokens that a limit has let in
 }

@@ -33,12 +33,13 @@ end
 function M.vacate(job, note, lingers)
   local state, origin = job.state, job.origin
   local execution = state.execution
-  if note then attachments.note(job, note, execution and state.started) end
+  if note then attachments.note(job, note, execution and not state.parked and state.started) end
   if execution then
     executions.remove(job.ids, execution, origin)
     if state.published then executions.unpublish(job.id, execution) end
     if state.shares and not lingers then require('shares').leave_all(job.id, execution) end
-    state.execution, state.writes, state.published, state.shares = nil, nil, nil, nil
+    state.execution, state.published, state.shares = nil, nil, nil
+    if not state.parked then state.writes = nil end
   elseif state.status == 'queued' then
     queues.remove(origin, job.id)
   else
@@ -47,9 +48,21 @@ function M.vacate(job, note, lingers)
   if state.capped then M.wake_function(origin.fn) end
 end
 
+-- For an attempt that leaves of its own accord, and so has got past whatever made its job run alone.
+function M.let_go(job, note)
+  M.vacate(job, note)
+  job.state.alone = nil
+end
+
+-- `job.last` is for `conclude`: the attempt whose code is still there at the job's end.
+local function revoke_attempt(job, execution)
+  executions.revoke(job.id, execution, job.origin)
+  job.last = execution
+end
+
 -- Takes a job from wherever it is. If it is running, its process is told to stop it.
 function M.revoke(job, note)
-  if job.state.execution then executions.revoke(job.id, job.state.execution, job.origin) end
+  if job.state.execution then revoke_attempt(job, job.state.execution) end
   M.vacate(job, note, true)
 end
 
@@ -94,7 +107,7 @@ end
 -- Makes a job from a NewJob, which store/posting.py declares. `state` has any fields that it starts with.
 function M.create(id, new_job, due, state)
   local stamp = clock.next_stamp()
-  state.attempt = 0
+  state.attempt = state.attempt or 0
   local job = record.new(id, queues.origin(new_job.origin), new_job.config, state, nil, stamp)
   queues.register(job.origin)
   M.set_stale(job, due)
@@ -109,11 +122,11 @@ function M.create(id, new_job, due, state)
   return job
 end
 
--- The caller takes the job out of its list.
-function M.start(job, execution)
+-- The caller takes the job out of its list. With `in_place`, an attempt that is already there goes on.
+function M.start(job, execution, in_place)
   local state = job.state
   if state.stale then clear_stale(job) end
-  state.execution, state.attempt, state.started = execution, state.attempt + 1, now
+  state.execution, state.attempt, state.started = execution, state.attempt + (in_place and 0 or 1), now
   executions.add(job)
   set_status(job, 'started', nil, 'started_at', clock.stamp(), 'worker_name', executions.worker_of(execution))
 end
@@ -142,16 +155,27 @@ end
 
 -- `result` is an entry for RQ's result stream, and `job_error` is the checkup's `error`, as JSON.
 function M.conclude(job, status, result, job_error, why)
+  local state, config = job.state, job.config
+  if state.parked then
+    revoke_attempt(job, state.parked)
+    state.parked, state.writes = nil, nil
+  end
+  if config.closes then
+    require('closing').abandon(job, job_error)
+  elseif not (job.origin.forks or record.ENDED[state.status]) then
+    state.last, job.last = job.last or nil, false
+    if state.cleanup or state.undo or config.on_end then require('closing').open(job, status, now) end
+  end
   -- `rq requeue` leaves a job's time to live running, so one that may well be requeued is given none.
-  if status ~= 'finished' or job.config.callback then attachments.attach(job) end
-  if job.state.stale then clear_stale(job) end
+  if status ~= 'finished' or config.callback then attachments.attach(job) end
+  if state.stale then clear_stale(job) end
   if job_error then call('HSET', job.key, 'passoff:error', job_error) end
   set_status(job, status, why, 'ended_at', clock.stamp())
   if result then call('XADD', keys.results .. job.id, '*', unpack(result)) end
-  if job.state.revivals then call('XTRIM', keys.results .. job.id, 'MAXLEN', MOST_RESULTS) end
+  if state.revivals then call('XTRIM', keys.results .. job.id, 'MAXLEN', MOST_RESULTS) end
   M.file_ended(job)
   if not job.origin.forks then tally.add(job.origin.fn, status, #job.ids) end
-  if job.config.callback then require('callbacks').add(job) end
+  if config.callback then require('callbacks').add(job) end
 end
 
 function M.error_of(message)
@@ -180,6 +204,7 @@ function M.revive(job)
   state.revivals = (state.revivals or 0) + 1
   state.culprits, state.crashes, state.own_crashes, state.timeouts, state.alone = nil, nil, nil, nil, nil
   state.result = nil
+  require('closing').reset(job)
   -- If its function has been removed, maintenance ends it again.
   call('HSETNX', keys.homes, job.origin.fn, '')
 end

@@ -30,7 +30,7 @@ function M.new(id, origin, config_text, state, rq_status, created_at, enqueued_a
     id = id, ids = {id}, key = keys.job .. id, uid = config.uid or id, origin = origin,
     config = config, config_text = config_text, state = state, state_text = state_text,
     rq_status = rq_status, created_at = created_at, enqueued_at = enqueued_at or '',
-    unsaved_meta = false, is_dirty = false, is_repeat = false,
+    last = false, unsaved_meta = false, is_dirty = false, is_repeat = false,
   }
   jobs[id] = job
   return job
@@ -82,6 +82,10 @@ function M.load(id, ...)
   return nil, ADOPTABLE[fields[1]] and fields[2] and string.find(fields[3] or '', '^%d[%d:.TZ-]+$') and true or false
 end
 
+function M.is_stray(id)
+  return select(2, M.load(id)) == true
+end
+
 -- The job that a stray has written over, if there was one.
 function M.load_overwritten(id)
   local job = build(id, read(id))
@@ -92,7 +96,8 @@ end
 -- Whether the job may stand for others. One that has anything of its own to see to may not.
 function M.can_stand_for_others(job)
   local state, config = job.state, job.config
-  return not (config.uid or config.fork or config.callback or state.stale or state.published or state.shares)
+  return not (config.uid or config.fork or config.callback or config.on_end or config.closes)
+    and not (state.stale or state.published or state.shares or state.cleanup)
 end
 
 -- `fields` start with the other job's `status`, `passoff` and `passoff:state`.

@@ -20,7 +20,7 @@ GUARD = "and job.state.execution == execution"
 def remove_guard(stack):
     """Has the stack's processes import a copy of Passoff that lets any attempt write."""
     copy = shutil.copytree(ROOT / "passoff", stack.folder / "unguarded" / "passoff")
-    script = copy / "store/attempts.lua"
+    script = copy / "store/lua/jobs.lua"
     assert GUARD in script.read_text()
     script.write_text(script.read_text().replace(GUARD, ""))
     stack.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"

@@ -119,7 +119,7 @@ def test_two_versions_of_one_library_run_each_in_a_sandbox(app):
     (container,) = json.loads(docker("inspect", *app.function_containers("work")))
     host, config = container["HostConfig"], container["Config"]
     assert (config["User"], host["CapDrop"], host["ReadonlyRootfs"]) == ("10001:10001", ["ALL"], True)
-    assert (host["Memory"], host["CpuQuota"], host["PidsLimit"], [*host["Tmpfs"]]) == (2**28, 100_000, 260, ["/tmp"])
+    assert (host["Memory"], host["CpuQuota"], host["PidsLimit"], [*host["Tmpfs"]]) == (2**28, 100_000, 360, ["/tmp"])
     assert [mount["Destination"] for mount in container["Mounts"]] == ["/files"]
     assert app.token not in str(container)
     assert ".env" not in docker("exec", container["Id"], "ls", "-A", "functions/work")

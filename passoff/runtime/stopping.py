@@ -1,0 +1,125 @@
+"""How a handler's code is stopped once its attempt is over.
+
+If its job has ended, it is unwound, and its cleanup blocks run. If the job goes on elsewhere they must not, so a stack
+that stands in one is abandoned.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from passoff.errors import Interrupt
+from passoff.running import protected, running_step
+from passoff.runtime.async_steps import AsyncSteps
+from passoff.runtime.branches import AsyncBranches
+from passoff.runtime.steps import Steps
+from passoff.runtime.sync_bridge import drive
+
+_LOOK_AGAIN = 0.05
+# To get from a step into the `try` whose `finally` answers it.
+_AFTER_A_STEP = 1.0
+
+# To collect a waiting coroutine would close it, and so run its cleanup.
+_abandoned: list[object] = []
+
+
+class Stopper:
+    """For a `def` handler, which can be stopped only when it calls `ctx`."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self._journal, self._branches = steps, steps.journal, steps.branches
+        self.in_handler = False
+        self._is_abandoned = False
+
+    def is_closing_code(self) -> bool:
+        return protected.get() or self._branches.is_in_cleanup()
+
+    def notice(self) -> None:
+        """The attempt has just been lost, or its job has ended. From any thread."""
+        self._steps.waits.interrupt()
+
+    async def unwind(self) -> NoReturn:
+        """For a call to `ctx` that cannot go on."""
+        if self._journal.lost and not running_step.get() and self._must_abandon():
+            await self._abandon()
+        raise Interrupt
+
+    def stop_if_due(self) -> None:
+        """For a report of progress."""
+        journal, steps = self._journal, self._steps
+        is_early = journal.duties["cleanup"] and time.monotonic() < steps.last_ended + _AFTER_A_STEP
+        if journal.lost or not (steps.unseen or is_early or self.is_closing_code()):
+            self._stop_now()
+
+    async def wind_up(self) -> None:
+        """Once the handler has returned: lets its other branches run their cleanup."""
+
+    def _stop_now(self) -> None:
+        drive(self.unwind())
+
+    def _must_abandon(self) -> bool:
+        """A handler with no steps starts afresh, so its blocks really do end."""
+        self._is_abandoned = self._is_abandoned or (self._steps.waits.records > 0 and self._branches.is_guarded())
+        return self._is_abandoned
+
+    async def _abandon(self) -> NoReturn:
+        await self._steps.wait_for_running()
+        self._steps.keeper.abandon()
+        while True:
+            with suppress(asyncio.CancelledError):
+                await self._journal.bridge.ask(_abandoned.append)
+
+
+class AsyncStopper(Stopper):
+    """For an `async def` handler, which is canceled."""
+
+    _steps: AsyncSteps
+    _branches: AsyncBranches
+
+    def notice(self) -> None:
+        super().notice()
+        if self.in_handler or self._steps.tasks:
+            self._journal.bridge.later(0, self._cancel)
+
+    async def unwind(self) -> NoReturn:
+        journal, steps = self._journal, self._steps
+        if journal.lost or running_step.get():
+            await super().unwind()
+        if journal.closer and steps.unseen:
+            # For other branches to replay as far as they had got.
+            await asyncio.sleep(_LOOK_AGAIN)
+        if journal.closer or journal.duties["cleanup"]:
+            # A refund must not overtake a shipment.
+            await steps.wait_for_running()
+        raise asyncio.CancelledError
+
+    async def wind_up(self) -> None:
+        canceled: set[asyncio.Task[object]] = set()
+        while (others := self._branches.others()) and not self._journal.lost:
+            if not self._steps.tasks and not self._branches.are_others_in_cleanup():
+                for task in set(others) - canceled:
+                    task.cancel()
+                canceled.update(others)
+            await asyncio.wait(others, timeout=_LOOK_AGAIN)
+
+    def _stop_now(self) -> None:
+        # Plain code cannot wait for running steps or be abandoned, so with cleanup to do it runs on to an `await`.
+        if running_step.get() or not asyncio._get_running_loop() or not self._journal.duties["cleanup"]:
+            raise Interrupt
+
+    def _cancel(self) -> None:
+        journal, steps = self._journal, self._steps
+        if journal.lost or journal.ended:
+            steps.cancel_running()
+        self._cancel_handler()
+
+    def _cancel_handler(self) -> None:
+        journal, steps, root = self._journal, self._steps, self._branches.root.task
+        if not self.in_handler or not root or (journal.lost and self._must_abandon()):
+            return
+        is_busy = (steps.tasks and (journal.closer or journal.exit)) or (steps.unseen and journal.closer)
+        if not journal.lost and (is_busy or self._branches.are_others_in_cleanup()):
+            journal.bridge.later(_LOOK_AGAIN, self._cancel_handler)
+        else:
+            root.cancel()

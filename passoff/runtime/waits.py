@@ -1,0 +1,229 @@
+"""The one way in which a handler waits: for a sleep, a retry, a map or another worker.
+
+Once nothing else of the handler's is running, the job is paused in Redis. The attempt then either is parked, and goes
+on where it stands, or lets go of the job, whose next attempt starts from the top.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from typing import Any, Protocol
+
+from passoff.errors import Misuse
+from passoff.model.record import Why
+from passoff.model.times import millis
+from passoff.runtime.branches import Branches
+from passoff.runtime.journal import Journal
+from passoff.store import attempts
+from passoff.store.operation import Action, Reply
+
+# For branches to get from one call of `ctx` to the next.
+_SETTLE = 0.005
+# To replay this many records after each of many short waits would take quadratic time.
+_MANY_RECORDS, _SHORT_WAIT = 50, 60
+
+
+class Keeper(Protocol):
+    """What runs an attempt. Its methods are called from any thread."""
+
+    def reserve_place(self, *, needed: bool) -> bool:
+        """Asks for a place among the parked. `needed`: without one, the stack has to be abandoned."""
+
+    def set_parked(self, parked: bool) -> None:
+        """False also gives up the place."""
+
+    def set_protected(self, protected: bool) -> None:
+        """Whether code is running that a cancel must let finish."""
+
+    def abandon(self) -> None:
+        """The attempt is over, but its stack is never to be unwound. Only the process's end frees it."""
+
+
+@dataclass(eq=False, slots=True)
+class Pause:
+    action: Callable[[], Action[object]] | None
+    """Pauses the job. With none, the waiter only needs the job to be running."""
+    until: float = -inf
+    """On Redis's clock, for a wait that ends by itself. Any other comes first."""
+    leaves: bool = False
+    """The job must go on elsewhere."""
+    is_map: bool = False
+    reads: tuple[str, ...] = ()
+    """Records that change meanwhile."""
+    on_wake: Callable[[], None] | None = None
+    is_guarded: bool = False
+
+    def is_due(self, now: float) -> bool:
+        return self.action is None or -inf < self.until <= now
+
+
+class Waits:
+    def __init__(
+        self, journal: Journal, branches: Branches, keeper: Keeper, after_pause: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._journal, self._branches, self._keeper, self._after_pause = journal, branches, keeper, after_pause
+        self.records = 0
+        """How many steps, sleeps and maps the handler has reached."""
+        self.is_draining = False
+        self._busy = 0
+        self._waiting: dict[Pause, Reply] = {}
+        self._sent: Pause | None = None
+        """The one for which the job is paused."""
+        self._is_parked = self._is_hurried = self._has_woken = False
+        self._interruptions = 0
+        self._next_look = inf
+
+    def timed(self, seconds: float, why: Why, note: str | None, *, leaves: bool = False) -> Pause:
+        now = self._journal.link.now
+        until = now() + seconds
+        return Pause(
+            lambda: attempts.pause(millis(max(until - now(), 0)), why, note), -inf if leaves else until, leaves
+        )
+
+    @property
+    def is_leaving(self) -> bool:
+        return any(pause.leaves for pause in list(self._waiting)) if self._waiting else False
+
+    async def enter(self) -> None:
+        """The job is not paused from here until `leave`, but for this caller's own waits."""
+        with self._journal.lock:
+            self._busy += 1
+            is_paused = self._sent is not None
+        if is_paused:
+            await self.wait(Pause(None))
+
+    def hold(self) -> None:
+        """As `enter`, by a caller that has entered."""
+        with self._journal.lock:
+            self._busy += 1
+
+    def leave(self) -> None:
+        with self._journal.lock:
+            self._busy -= 1
+            if self._waiting and not self._busy:
+                self._look_in(_SETTLE)
+
+    async def wait(self, pause: Pause) -> None:
+        """Between `enter` and `leave`. Raises `Interrupt` if the attempt is not to go on."""
+        journal = self._journal
+        pause.is_guarded = self._branches.is_guarded()
+        while True:
+            interruptions = self._interruptions
+            if journal.is_over:
+                await journal.admit()
+                if pause.is_map:
+                    raise Misuse("A map cannot run once its job has ended. Use steps in cleanup blocks.")
+            try:
+                if await journal.bridge.ask(partial(self._add, pause, interruptions)):
+                    break
+            finally:
+                self._withdraw(pause)
+        if self._has_woken:
+            self._has_woken = False
+            await self._after_pause()
+
+    def interrupt(self) -> None:
+        """The job has ended or been lost, so every waiter has to look again."""
+        with self._journal.lock:
+            self._interruptions += 1
+            self._end_pause()
+            for pause in list(self._waiting):
+                self._release(pause, False)
+
+    def resume(self) -> None:
+        """A claim has started the parked job."""
+        with self._journal.lock:
+            if pause := self._sent:
+                self._journal.wake(pause.reads, partial(self._woken, pause))
+
+    def _add(self, pause: Pause, interruptions: int, reply: Reply) -> None:
+        with self._journal.lock:
+            if interruptions != self._interruptions:
+                return reply(False)
+            self._waiting[pause] = reply
+            self._busy -= 1
+            if self._branches.are_several or self._sent or not pause.action:
+                self._look_in(_SETTLE)
+            elif not self._busy:
+                self._pause(pause, is_guarded=pause.is_guarded)
+
+    def _release(self, pause: Pause, outcome: bool) -> None:
+        self._busy += 1
+        self._waiting.pop(pause)(outcome)
+
+    def _withdraw(self, pause: Pause) -> None:
+        """For a waiter that its handler has canceled."""
+        with self._journal.lock:
+            if pause in self._waiting:
+                self._release(pause, False)
+                self._look_in(_SETTLE)
+
+    def _look_in(self, seconds: float) -> None:
+        if (at := self._journal.link.now() + seconds) < self._next_look:
+            self._next_look = at
+            self._journal.bridge.later(seconds, self._look)
+
+    def _look(self) -> None:
+        with self._journal.lock:
+            self._next_look, now = inf, self._journal.link.now()
+            due = [pause for pause in self._waiting if pause.is_due(now)]
+            if self._sent:
+                if self._is_parked and not self._is_hurried and (due or self._sent not in self._waiting):
+                    self._is_hurried = True
+                    self._journal.hurry()
+                return
+            for pause in due:
+                self._release(pause, True)
+            if not self._waiting:
+                return
+            if not self._busy:
+                is_guarded = any(pause.is_guarded for pause in self._waiting) or self._branches.are_others_guarded()
+                self._pause(min(self._waiting, key=lambda each: (not each.leaves, each.until)), is_guarded=is_guarded)
+            elif times := [pause.until for pause in self._waiting if pause.until > now]:
+                # Not for long, since a timer would keep the attempt in memory.
+                self._look_in(min(min(times) - now, 1))
+
+    def _pause(self, pause: Pause, *, is_guarded: bool) -> None:
+        assert pause.action
+        journal = self._journal
+        is_short = -inf < pause.until < journal.link.now() + _SHORT_WAIT
+        is_cheaper = len(self._waiting) > 1 or journal.ended or (is_short and self.records >= _MANY_RECORDS)
+        may_park = not (pause.leaves or self.is_draining) and (is_guarded or is_cheaper)
+        parks = bool(may_park) and self._keeper.reserve_place(needed=is_guarded)
+        self._sent = pause
+        journal.pause(pause.action(), parks, partial(self._paused, pause, parks))
+
+    def _paused(self, pause: Pause, parks: bool, reply: Any) -> None:
+        with self._journal.lock:
+            if self._sent is not pause:
+                return None
+            if not parks or reply is not True:
+                return self._journal.lose(on_purpose=reply is True)
+            self._is_parked = True
+            self._keeper.set_parked(True)
+            if self._branches.are_several:
+                self._look_in(_SETTLE)
+
+    def _woken(self, pause: Pause, reply: Any) -> None:
+        with self._journal.lock:
+            if self._sent is not pause:
+                return None
+            if reply == "parked":
+                return self._keeper.set_parked(True)
+            if isinstance(reply, Exception):
+                return self._journal.lose()
+            is_over = pause.until == -inf or not self._is_hurried
+            if pause.on_wake:
+                pause.on_wake()
+            self._end_pause()
+            self._has_woken = True
+            if is_over and pause in self._waiting:
+                self._release(pause, True)
+            if self._waiting:
+                self._look_in(0)
+
+    def _end_pause(self) -> None:
+        if self._sent:
+            self._keeper.set_parked(False)
+        self._sent, self._is_parked, self._is_hurried, self._journal.is_paused = None, False, False, False
