@@ -68,8 +68,14 @@ class Client:
     def cancel(self, job_id: str) -> Checkup:
         return self._checkup("POST", f"/jobs/{quote(job_id, safe='')}/cancel")
 
-    def retry(self, job_id: str) -> Checkup:
-        return self._checkup("POST", f"/jobs/{quote(job_id, safe='')}/retry")
+    def retry(self, job_id: str, *, force: bool = False) -> Checkup:
+        """`force` resumes a job that was undone, ran steps after its failure, or met other inputs on replay."""
+        params = {"force": "true"} if force else {}
+        return self._checkup("POST", f"/jobs/{quote(job_id, safe='')}/retry", params=params)
+
+    def again(self, job_id: str) -> Checkup:
+        """Makes a new job with the same form and files."""
+        return self._checkup("POST", f"/jobs/{quote(job_id, safe='')}/again")
 
     def wait(self, job_id: str, timeout: float | None = None) -> Checkup:
         """Returns the checkup once the job has ended, in any way. Raises `TimeoutError`."""

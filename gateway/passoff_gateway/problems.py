@@ -25,6 +25,8 @@ def from_store(cause: StoreAway | Refused) -> Problem:
             return Problem(422, "This Idempotency-Key was already used for other content. Use a new key.")
         if cause.reason == "removed":
             return Problem(404, "There is no function with this name.")
+        if cause.reason == "form":
+            return Problem(409, "This job's form cannot be read.")
         if cause.reason == "rate":
             wait = max(1, ceil(cause.wait))
             detail = f"Too many posts have come from your address. Try again in {wait} s."

@@ -21,6 +21,7 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/jobs/{id}", ["GET"], jobs.progress),
     ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
     ("/jobs/{id}/retry", ["POST"], jobs.retry),
+    ("/jobs/{id}/again", ["POST"], jobs.again),
     ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
     ("/passoff.js", ["GET"], site.script),
     ("/jobs/{id}/log", ["GET"], operator.log),

@@ -10,6 +10,9 @@ Status = Literal["queued", "scheduled", "started", "finished", "failed", "cancel
 
 ENDS = frozenset({"finished", "failed", "canceled", "skipped"})
 
+UNEXPECTED = "Something went wrong on our side, and the job could not be finished."
+"""All that a visitor is told of a failure whose cause is for the developer."""
+
 
 class FieldError(TypedDict):
     pointer: str

@@ -28,7 +28,7 @@ class AsyncSteps(Steps):
 
     def cancel_running(self) -> None:
         for task, step in self.tasks.items():
-            if self.journal.lost or not (step.undo or step.is_cleanup):
+            if self.journal.lost or not (step.undo or step.is_cleanup or step.has_returned):
                 task.cancel()
 
     async def begin(self, name: str) -> None:

@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 
 from passoff.definition import Definition
 from passoff.errors import Fail, Interrupt, Misuse
+from passoff.model.checkup import UNEXPECTED
 from passoff.model.record import ClaimedJob, read_form
 from passoff.model.storage import LARGEST_INLINE
 from passoff.runtime import forms
@@ -19,7 +20,6 @@ from passoff.runtime.base import BaseAttempt, Host, log
 from passoff.runtime.branches import AsyncBranches, Branches
 from passoff.runtime.closer import Closer
 from passoff.runtime.failures import find, text_of, trace_of
-from passoff.runtime.journal import UNEXPECTED
 from passoff.runtime.maps import Maps
 from passoff.runtime.outputs import Outputs
 from passoff.runtime.steps import Steps

@@ -8,11 +8,12 @@ from typing import Any, NoReturn, Protocol, TypeVar
 from passoff.errors import Interrupt, Misuse
 from passoff.files import Files
 from passoff.integrations.rq import RunningJob, current_job
+from passoff.model.checkup import UNEXPECTED
 from passoff.model.record import ClaimedJob, read_meta
 from passoff.model.spec import FunctionSpec
 from passoff.process import logs
 from passoff.running import running_attempt
-from passoff.runtime.journal import UNEXPECTED, Journal
+from passoff.runtime.journal import Journal
 from passoff.runtime.progress import Progress
 from passoff.runtime.storage import Storage
 from passoff.runtime.sync_bridge import Awaiting, Blocking

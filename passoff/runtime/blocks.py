@@ -40,14 +40,19 @@ class _Code:
         self.has_cleanup = any(kind != "except" for kind in self._kinds.values())
         self._places = list(code.co_positions()) if self.has_cleanup else []
         # A `finally` is compiled once more for each way out with no exception. The copies have the same place.
-        cleanups = {self._handlers[at] for at, kind in self._kinds.items() if kind == "cleanup"}
-        self._cleanup_places = {each.positions for each in instructions if cleanups & {*self._outwards(each.offset)}}
+        self._cleanup_places = {each.positions for each in instructions if self._is_in_cleanup_handler(each.offset)}
 
     def kinds_around(self, offset: int) -> set[Kind]:
         return {self._kinds[at] for at in self._outwards(offset) if at in self._kinds}
 
     def is_cleanup(self, offset: int) -> bool:
         return bool(self._cleanup_places) and self._places[offset // 2] in self._cleanup_places
+
+    def _is_in_cleanup_handler(self, offset: int) -> bool:
+        way = {*self._outwards(offset)}
+        return any(
+            kind == "cleanup" and at not in way and self._handlers[at] in way for at, kind in self._kinds.items()
+        )
 
     def _outwards(self, offset: int) -> Iterator[int]:
         while offset in self._handlers:

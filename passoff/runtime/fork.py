@@ -11,13 +11,13 @@ from pydantic_core import to_json
 
 from passoff.definition import Definition
 from passoff.errors import Fail, Misuse, RetryAfter
+from passoff.model.checkup import UNEXPECTED
 from passoff.model.record import ClaimedJob
 from passoff.model.storage import Usage
 from passoff.model.times import millis
 from passoff.running import Current, running_step
 from passoff.runtime import failures, values
 from passoff.runtime.base import BaseAttempt, Host, log
-from passoff.runtime.journal import UNEXPECTED
 from passoff.runtime.steps import backoff
 from passoff.runtime.tasks import find_task, item_shape
 from passoff.store import attempts, maps

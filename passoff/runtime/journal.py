@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic_core import from_json, to_json
 
 from passoff.errors import Interrupt, Misuse
-from passoff.model.checkup import JobError, Status
+from passoff.model.checkup import UNEXPECTED, JobError, Status
 from passoff.model.record import ClaimedJob
 from passoff.model.storage import KIB, Usage
 from passoff.model.times import iso
@@ -30,8 +30,6 @@ R = TypeVar("R")
 
 Ending = Action[object] | Callable[[], Action[object]]
 """An attempt's last write, or what makes it once the steps that run side by side have all stopped."""
-
-UNEXPECTED = "Something went wrong on our side, and the job could not be finished."
 
 _MOST_LOG_IN_ONE_WRITE = 128 * KIB
 _RECORD = attempts.record()

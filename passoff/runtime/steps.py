@@ -50,6 +50,7 @@ class Step:
     is_hook: bool = False
     """An undo or an `on_end`. Passoff gives it its argument, and has no use for its result."""
     watch: transactions.Watch | None = None
+    has_returned: bool = False
 
 
 @dataclass(slots=True)
@@ -103,6 +104,7 @@ class Steps:
         step.is_cleanup = is_hook or (self.journal.duties["cleanup"] and self.branches.is_in_cleanup())
         while True:
             await self.begin(name)
+            step.has_returned = False
             step.watch = None if is_hook else transactions.watch(self.branches.frames, fn, args, kwargs)
             outcome = await self._start(step)
             if type(outcome) is _Failure:
@@ -280,6 +282,7 @@ class Steps:
             raise
         except Exception as raised:
             error = raised
+        step.has_returned = True
         if undo and not error:
             due = self.undos.returned(step.field, step.fn, undo, value)
             facts["undo"] = due.facts

@@ -118,7 +118,9 @@ class AsyncStopper(Stopper):
         journal, steps, root = self._journal, self._steps, self._branches.root.task
         if not self.in_handler or not root or (journal.lost and self._must_abandon()):
             return
-        is_busy = (steps.tasks and (journal.closer or journal.exit)) or (steps.unseen and journal.closer)
+        # A step's result takes a few turns of the loop to reach the handler.
+        is_in_step = steps.tasks or time.monotonic() < steps.last_ended + _LOOK_AGAIN
+        is_busy = (is_in_step and (journal.closer or journal.exit)) or (steps.unseen and journal.closer)
         if not journal.lost and (is_busy or self._branches.are_others_in_cleanup()):
             journal.bridge.later(_LOOK_AGAIN, self._cancel_handler)
         else:

@@ -150,7 +150,7 @@ function M.dismiss(id)
   end)
 end
 
-function M.problems()
+function M.summary()
   local found = {}
   for _, entry in ipairs(call('ZREVRANGEBYSCORE', keys.closing, '+inf', '(' .. RUNNING, 'LIMIT', 0, MOST_SHOWN)) do
     local job = record.load((select(2, attachments.parse(entry))))
@@ -158,7 +158,8 @@ function M.problems()
       id = job.id, ['function'] = job.origin.fn, problem = job.state.problem,
     } or nil
   end
-  return {total = call('ZCOUNT', keys.closing, '(' .. RUNNING, '+inf'), jobs = found}
+  local running = call('ZCOUNT', keys.closing, RUNNING, RUNNING)
+  return {running = running, failed = call('ZCARD', keys.closing) - running, jobs = found}
 end
 
 -- Looks at a sample of the closing jobs, for those whose closer RQ's tools have deleted or canceled.

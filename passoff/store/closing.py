@@ -21,12 +21,12 @@ class ProblemRow(TypedDict):
     problem: str
 
 
-class Problems(TypedDict):
-    """The jobs whose cleanup, undo or `on_end` needs the operator."""
-
-    total: int
+class ClosingSummary(TypedDict):
+    running: int
+    failed: int
+    """How many jobs' cleanup, undo or `on_end` needs the operator."""
     jobs: list[ProblemRow]
-    """The latest 20."""
+    """The latest 20 of those."""
 
 
 @action
@@ -47,6 +47,6 @@ def dismiss(id: str) -> Facts | Literal[False]:
 
 
 @operation
-def problems() -> Problems: ...
+def summary() -> ClosingSummary: ...
 @operation
 def check_closers() -> object: ...

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple, TypedDict
 
 from passoff.model.checkup import Checkup
-from passoff.store import overview
+from passoff.store import closing, overview
 from passoff.store.checkups import Facts, Missing, about_job, brief_checkup, unless_refused
 from passoff.store.errors import Refusal, Refused
 from passoff.store.operation import Op, operation
@@ -57,6 +57,14 @@ async def retry(store: Store, job_id: str, *, force: bool = False) -> Checkup | 
             if refused.reason != "closing" or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(0.05)
+
+
+async def close_again(store: Store, job_id: str) -> Checkup | None:
+    return await _change(store, job_id, closing.close_again(job_id))
+
+
+async def dismiss(store: Store, job_id: str) -> Checkup | None:
+    return await _change(store, job_id, closing.dismiss(job_id))
 
 
 async def _change(store: Store, job_id: str, op: Op[Facts | Refusal | Missing]) -> Checkup | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-Reason = Literal["memory", "backlog", "rate", "key", "state", "removed", "closing", "undone", "steps"]
+Reason = Literal["memory", "backlog", "rate", "key", "state", "removed", "form", "closing", "undone", "steps"]
 
 
 class StoreAway(Exception):
@@ -27,7 +27,7 @@ class Refused(Exception):
 
     `memory`, `backlog`: there is no room. `rate`: the sender must wait.
     `key`: the idempotency key was used for other content.
-    `state`: the job's status does not allow it. `removed`: the function has gone.
+    `state`: the job's status does not allow it. `removed`: the function has gone. `form`: the job's cannot be read.
     `closing`, `undone`, `steps`: no retry, as the job is still closing, was undone, or ran steps after its failure.
     """
 

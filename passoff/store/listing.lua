@@ -91,7 +91,7 @@ function M.page(origins, statuses, after, count)
 end
 
 function M.detail(id, uid)
-  local data, worker = unpack(call('HMGET', keys.job .. id, 'data', 'worker_name'))
+  local worker = call('HGET', keys.job .. id, 'worker_name')
   local steps, size, cursor = {}, 0, '0'
   repeat
     local page = call('HSCAN', keys.steps .. uid, cursor, 'MATCH', 'step:*', 'COUNT', 100)
@@ -102,7 +102,11 @@ function M.detail(id, uid)
     cursor = page[1]
     batch.spend(50)
   until cursor == '0' or #steps >= MOST_STEPS or size > tables.PAGE or #steps > 0 and batch.is_spent()
-  return {data = data, worker = worker, steps = steps, more = cursor ~= '0'}
+  return {worker = worker, steps = steps, more = cursor ~= '0'}
+end
+
+function M.call(id)
+  return call('HGET', keys.job .. id, 'data')
 end
 
 function M.log(uid, first)

@@ -12,8 +12,8 @@ from passoff.model.checkup import Checkup, Status
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.record import Stage, StepFacts, read_form
 from passoff.store import overview
-from passoff.store.checkups import brief_checkup, checkup_of, config_in, find_facts, uid_in
-from passoff.store.errors import FilesAway
+from passoff.store.checkups import Facts, brief_checkup, checkup_of, config_in, find_facts, uid_in
+from passoff.store.errors import FilesAway, Reason
 from passoff.store.operation import operation
 from passoff.store.results import read_traceback
 from passoff.store.store import Store
@@ -30,7 +30,6 @@ class _Page(TypedDict):
 
 
 class _Detail(TypedDict):
-    data: str | Literal[False]
     worker: str | Literal[False]
     steps: list[tuple[str, str]]
     more: bool
@@ -40,6 +39,8 @@ class _Detail(TypedDict):
 def _page(origins: list[str], statuses: list[Stage], after: Place | None, count: int) -> _Page: ...
 @operation
 def _detail(id: str, uid: str) -> _Detail: ...
+@operation
+def _call(id: str) -> str | Literal[False]: ...
 @operation
 def _log(uid: str, first: int) -> list[str]: ...
 @operation
@@ -64,6 +65,8 @@ class Step:
     began: float
     ended: float
     error: str | None
+    is_closing: bool
+    """It ran after the job's end."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ class Detail:
     """When the latest attempt began. Each earlier one ends with an `EVENT` in the log, which has its `began`."""
     steps: list[Step]
     has_more_steps: bool
+    problem: str | None
+    """What its closing has left for the operator."""
+    no_retry: Reason | None
+    """Why a plain retry would be refused."""
 
 
 class LogLine(TypedDict):
@@ -120,9 +127,8 @@ async def detail(store: Store, job_id: str) -> Detail | None:
     config, origin, state = config_in(facts), parse_origin(facts["origin"]), facts["state"]
     found = await store.call(_detail(job_id, uid_in(facts)))
     try:
-        file = config.get("form")
-        form = from_json(await store.files.read(uid_in(facts), file)) if file else read_form(found["data"] or "")
-    except (ValueError, LookupError, TypeError, FileNotFoundError, FilesAway):
+        form = await stored_form(store, facts)
+    except FilesAway:
         form = None
     try:
         checkup = await checkup_of(store, facts)
@@ -138,12 +144,26 @@ async def detail(store: Store, job_id: str) -> Detail | None:
         state["started"] / 1000 if "started" in state else None,
         sorted((_step(name, from_json(head)) for name, head in found["steps"]), key=lambda step: step.began),
         found["more"],
+        state.get("problem"),
+        "closing" if "closer" in state else state.get("no_retry"),
     )
+
+
+async def stored_form(store: Store, facts: Facts) -> Any:
+    """None if it cannot be read."""
+    try:
+        if file := config_in(facts).get("form"):
+            return from_json(await store.files.read(uid_in(facts), file))
+        call = await store.call(_call(facts["id"]))
+        return read_form(call or "")
+    except (ValueError, LookupError, TypeError, FileNotFoundError):
+        return None
 
 
 def _step(name: str, facts: StepFacts) -> Step:
     ended = facts.get("until", facts["ended"])
-    return Step(name, facts.get("kind", "step"), facts["attempt"], facts["began"], ended, facts.get("error"))
+    kind = facts.get("kind", "step")
+    return Step(name, kind, facts["attempt"], facts["began"], ended, facts.get("error"), "closing" in facts)
 
 
 async def job_log(store: Store, job_id: str) -> JobLog | None:

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from passoff.model.checkup import Status
 from passoff.model.origins import parse_origin
 from passoff.model.record import Stage
+from passoff.store import closing
 from passoff.store.operation import operation
 from passoff.store.store import Store
 
@@ -53,6 +54,7 @@ class Overview(TypedDict):
     workers: list[WorkerRow]
     images: list[ImageRow]
     suspended: bool
+    closing: closing.ClosingSummary
 
 
 class _Lease(TypedDict):
@@ -132,6 +134,7 @@ async def overview(store: Store) -> Overview:
         "workers": workers,
         "images": from_json(found["images"]) if found["images"] else [],
         "suspended": found["suspended"],
+        "closing": await store.call(closing.summary()),
     }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from passoff.model.origins import Origin
 from passoff.model.record import read_form
-from passoff.store import attempts, checkups, leases, maps
+from passoff.store import attempts, checkups, closing, control, leases, maps, parking
 from passoff.store.memory import MemoryStore
 from passoff.store.operation import as_map
 from passoff.store.posting import Post, new_job, new_job_id, submit
@@ -25,6 +25,15 @@ class InMemory:
 
     async def claim(self):
         return Attempt(self.store, self.store.claim())
+
+    async def resume(self):
+        assert self.store.claim() is None
+
+    async def cancel(self):
+        self.store.end("canceled", None)
+
+    async def undo(self):
+        return self.store.job.state.get("undo")
 
     async def crash(self):
         self.store.reclaim()
@@ -53,6 +62,16 @@ class InRedis:
         while not (jobs := (await self.process.claim(1, name, f"{name}.forks")).jobs):
             await asyncio.sleep(0.005)
         return Attempt(self.store.connection, jobs[0])
+
+    async def resume(self):
+        while not (await self.process.claim(1, self.post_.spec.name)).resumed:
+            await asyncio.sleep(0.005)
+
+    async def cancel(self):
+        await control.cancel(self.store, self.post_.id)
+
+    async def undo(self):
+        return (await checkups.find(self.store, self.post_.id)).get("undo")
 
     async def crash(self):
         await leases.reclaim(self.store.connection, self.process.name, None)
@@ -237,3 +256,46 @@ async def test_a_fork_that_fails_takes_its_parent_with_it(store, parent):
     await start_map(parent, [b"0", b"1"])
     await (await store.claim()).write(attempts.fail(b'{"message":"No"}', write_traceback("No"), []))
     assert await store.outcome() == ("failed", 0, None, {"message": "No"})
+
+
+@conforms
+async def test_a_parked_attempt_goes_on_as_the_same_attempt(store, attempt):
+    assert await attempt.write(attempts.pause(1, "sleep", None), park=True, steps={"a": b"1"}, inline=2) is True
+    assert (await store.outcome())[0] == "scheduled"
+    await store.resume()
+    assert await attempt.write(parking.wake(["a", "b"])) == {"values": ["1", False], "inline": 2, "spilled": 0}
+    assert await attempt.write(attempts.finish(write_value(b"1"), None)) is True
+
+
+@conforms
+async def test_an_attempt_with_nothing_to_close_is_only_told_of_the_end(store, attempt):
+    await store.cancel()
+    assert await attempt.write(RECORD, steps={"step:late": b"{}\n"}) == {"ended": "canceled"}
+
+
+@conforms
+async def test_an_attempt_closes_its_job_in_place(store, attempt):
+    await attempt.write(RECORD, duties={"cleanup": False, "undo": True, "reacted": False})
+    await store.cancel()
+    reply = await attempt.write(attempts.finish(write_value(b"1"), None), steps={"step:late": b"{}\n"})
+    assert (reply["ended"], await store.undo()) == ("canceled", "running")
+    attempt._writer.id = reply["closer"]
+    assert await steps_of(attempt) == {"step:late": "{}\n"}
+    assert await attempt.write(closing.finish(None, [], True)) is True
+    assert (await store.undo(), (await store.outcome())[0]) == ("done", "canceled")
+
+
+@conforms
+async def test_a_closer_that_crashes_is_claimed_with_its_jobs_form_and_records(store, first):
+    duties = {"cleanup": True, "undo": True, "reacted": False}
+    failure = attempts.fail(b'{"message":"No"}', write_traceback("No"), [])
+    assert (await first.write(failure, duties=duties, steps={"step:a": b"{}\n"}))["ended"] == "failed"
+    await store.crash()
+    closer = await store.claim()
+    job = closer.job
+    assert (job.job_id, job.attempt, job.closes["status"], job.state["cleanup"]) == (first.job.id, 2, "failed", True)
+    assert (read_form(job.call), await steps_of(closer)) == ({"name": "Ada"}, {"step:a": "{}\n"})
+    assert await first.write(RECORD) is False
+    assert await closer.write(closing.outcome()) == {"error": '{"message":"No"}', "result": False, "file": False}
+    await closer.write(closing.finish("Look at it.", [], False))
+    assert await store.undo() == "failed"

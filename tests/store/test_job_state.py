@@ -11,7 +11,7 @@ from rq.registry import CanceledJobRegistry, clean_registries
 
 from passoff.model.checkup import ENDS
 from passoff.model.options import JobOptions
-from passoff.store import Refused, attempts, checkups, control, leases, overview
+from passoff.store import Refused, attempts, checkups, control, leases, overview, parking
 from passoff.store.posting import Post, submit
 from tests.store.world import Attempt, Process, spec_of
 from tests.support.leaks import maintain
@@ -41,9 +41,10 @@ class World:
         self.queue = stack.rq_queue("f")
         self.processes = [Process(store, f"p{n}", [SPEC]) for n in range(2)]
         self.status, self.steps, self.gone = {}, {}, set()
-        self.attempts, self.unreleased = [], []
+        self.attempts, self.unreleased, self.resumed = [], [], 0
         self.owner = {}
         """For each running job, the one attempt whose writes count."""
+        self.parked = {}
 
     def add(self, job, status):
         self.status[job], self.steps[job] = status, set()
@@ -52,6 +53,8 @@ class World:
     def move(self, job, status):
         self.status[job] = status
         if attempt := self.owner.pop(job, None):
+            self.unreleased.append(attempt)
+        if status not in ("queued", "scheduled") and (attempt := self.parked.pop(job, None)):
             self.unreleased.append(attempt)
 
     def remove(self, job):
@@ -86,6 +89,25 @@ class World:
             if self.steps[job.id] or self.random.random() < 0.3:
                 page = await attempt.write(attempts.read_steps("0"))
                 assert set(page["steps"][::2]) - {"repeats"} == self.steps[job.id]
+        # Whichever process claimed it, a parked job goes on where it waited.
+        for home in self.processes:
+            await home.renew()
+            for entry in (await home.claim(0, "f")).resumed:
+                attempt = self.owner[entry.id] = self.parked.pop(entry.id)
+                assert (self.status[entry.id], attempt.process, attempt.job.execution) == (
+                    "queued",
+                    home,
+                    entry.execution,
+                )
+                assert "values" in await attempt.write(parking.wake([]))
+                self.status[entry.id], self.resumed = "started", self.resumed + 1
+
+    async def park(self):
+        if not (job := self.pick("started")):
+            return
+        attempt = self.parked[job] = self.owner.pop(job)
+        action, self.status[job] = self.random.choice(ENDINGS[2:])
+        assert await attempt.write(action, park=True) is await attempt.repeat(action, park=True) is True
 
     async def write(self):
         """By a recent attempt, whether or not it still holds its job."""
@@ -94,7 +116,7 @@ class World:
         attempt, step = self.random.choice(self.attempts[-8:]), f"step:{self.random.random()}"
         action, status = self.random.choice([(attempts.record(), "started")] * 3 + ENDINGS)
         job, holds = attempt.job.id, self.owner.get(attempt.job.id) is attempt
-        assert await attempt.write(action, steps={step: b"{}\n"}) is holds
+        assert (await attempt.write(action, steps={step: b"{}\n"}) is True) is holds
         if holds:
             self.steps[job].add(step)
             if status != "started":
@@ -104,8 +126,8 @@ class World:
     async def finish_together(self):
         chosen = self.attempts[-self.random.randint(1, 8) :]
         for attempt, reply in zip(chosen, await asyncio.gather(*(each.write(FINISH) for each in chosen)), strict=True):
-            assert reply is (self.owner.get(attempt.job.id) is attempt)
-            if reply:
+            assert (reply is True) is (self.owner.get(attempt.job.id) is attempt)
+            if reply is True:
                 del self.owner[attempt.job.id]
                 self.status[attempt.job.id] = "finished"
 
@@ -128,6 +150,7 @@ class World:
         await leases.reclaim(self.store.connection, process.name, None)
         for job in [job for job, attempt in self.owner.items() if attempt.process is process]:
             self.move(job, "queued")
+        self.parked = {job: attempt for job, attempt in self.parked.items() if attempt.process is not process}
 
     async def rq_enqueue(self):
         """The chosen id is used again and again, whatever has become of its earlier job."""
@@ -138,7 +161,7 @@ class World:
             job, status = self.queue.enqueue_in(timedelta(days=1), "f", {}, job_id=job_id), "scheduled"
         else:
             job, status = self.queue.enqueue("f", {}, job_id=job_id), "queued"
-        self.move(job.id, status)
+        self.move(job.id, None)
         self.add(job.id, status)
         if job_id:
             await checkups.find(self.store, job_id)
@@ -211,6 +234,7 @@ def test_a_job_is_always_in_one_place_and_only_its_attempt_can_write(seed):
             "claim": 8,
             "write": 12,
             "finish_together": 2,
+            "park": 2,
             "cancel": 2,
             "retry": 4,
             "lapse": 1,
@@ -223,6 +247,7 @@ def test_a_job_is_always_in_one_place_and_only_its_attempt_can_write(seed):
             await getattr(world, move)()
         await world.check()
         assert len(world.attempts) > 50
+        assert world.resumed > 3
 
     with Stack(PASSOFF_LEASE="3600") as stack:
         stack.redis.client.config_set("appendfsync", "no")
@@ -238,7 +263,8 @@ def test_a_set_leaves_out_the_jobs_that_rqs_tools_have_touched(stack):
         running = [Attempt(store.connection, job) for job in (await process.claim(6, "f")).jobs]
         stack.rq_job(jobs[3]).cancel()
         stack.rq_job(jobs[4]).delete()
-        assert await asyncio.gather(*(attempt.write(FINISH) for attempt in running)) == [True, True, False, False, True]
+        replies = await asyncio.gather(*(attempt.write(FINISH) for attempt in running))
+        assert replies == [True, True, {"ended": "canceled"}, False, True]
         found = [await checkups.find(store, job) for job in jobs]
         statuses = [checkup and checkup["status"] for checkup in found]
         assert statuses == ["finished", "canceled", "finished", "canceled", None, "finished"]

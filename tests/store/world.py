@@ -28,7 +28,7 @@ class Process:
     async def claim(self, room, *origins):
         caps = {origin: self._specs[parse_origin(origin).function].concurrency for origin in origins}
         sources = [{"origin": origin, "concurrency": cap, "isolate": False} for origin, cap in caps.items()]
-        return await self._claimer.claim([{"sources": sources, "most": room}], room, 8)
+        return await self._claimer.claim([{"sources": sources, "most": room}] if room else [], room, 8)
 
 
 class Attempt:

@@ -54,6 +54,10 @@ async def _let_time_pass(stack):
             await leases.reclaim(store.connection, lease.decode(), None)
         jobs = [key.removeprefix("rq:job:") for key in stack.redis.all_keys() if key.startswith("rq:job:")]
         await asyncio.gather(*(_end(store, job) for job in jobs))
+        for closer in client.keys("rq:job:*-closing-*"):
+            if client.hget(closer, "status") in (b"queued", b"scheduled"):
+                client.hset(closer, "status", "canceled")
+                await _end(store, closer.decode().removeprefix("rq:job:"))
         await maintain(store)
         client.eval(EXPIRE_NOW, 0)
         _age(client)

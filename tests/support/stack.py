@@ -21,7 +21,7 @@ from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from passoff.model.checkup import ENDS
+from passoff.model.checkup import ENDS, UNEXPECTED
 from passoff.model.settings import Settings
 from passoff.store import Store
 from passoff.store.files import MARKERS
@@ -243,6 +243,11 @@ class Stack:
 
     def run(self, function, /, **form):
         return self.end(self.post(function, **form))
+
+    def cause(self, checkup):
+        """What the operator is told of a failure that the visitor is not."""
+        assert (checkup["status"], checkup["error"]) == ("failed", {"message": UNEXPECTED})
+        return self.http.get(f"/jobs/{checkup['id']}/log").json()["traceback"].rstrip().splitlines()[-1]
 
     def stored_files(self):
         found = (Path(parent, name) for parent, _, names in os.walk(self.folder / "data/files") for name in names)

@@ -160,7 +160,7 @@ def test_a_response_is_read_alike_on_every_attempt(client, url):
             seen.append((request.method, str(request.url), str(response.url), response.request.method))
         ctx.step("After", int)
 
-    assert run(handler, crash_after="After").status == "finished"
+    assert run(handler, crash_after="After", replay=False).status == "finished"
     assert seen == [(429, "7", {"why": "café"}, '{"why": "café"}'), ("POST", *[f"{url}/a?b=1"] * 2, "POST")] * 2
 
 

@@ -41,4 +41,4 @@ def test_large_values_come_back_after_a_crash(handler, crash_after):
 def test_a_job_fails_past_either_cap_and_not_before(monkeypatch, handler, cap, size, words):
     monkeypatch.setattr(storage, cap, 10 * size)
     assert run(handler, {"size": size, "count": 8}).status == "finished"
-    assert f"{words} past {10 * size:,} bytes" in run(handler, {"size": size, "count": 12}).error["message"]
+    assert f"{words} past {10 * size:,} bytes" in str(run(handler, {"size": size, "count": 12}).exception)

@@ -19,6 +19,8 @@ class Attempt:
 @dataclass(frozen=True)
 class Timeline:
     attempts: list[Attempt]
+    closing: list[Step]
+    """The steps that ran after an end."""
     began: float
     length: float
 
@@ -43,13 +45,16 @@ def timeline(detail: Detail, log: list[LogLine], now: float) -> Timeline:
         if is_running:
             outcome = f"Running: {job['message']}" if job["message"] else "Running."
         attempts[job["attempt"]] = Attempt(job["attempt"], detail.attempt_began, ended, outcome)
-    for step in detail.steps:
+    for step in (step for step in detail.steps if not step.is_closing):
         # An attempt can end with no line in the log, or its line can be gone. Its steps then give its extent.
         attempt = attempts.setdefault(step.attempt, Attempt(step.attempt, step.began, step.began))
         attempt.steps.append(step)
+        # One that waited in place is timed from its last wake.
+        attempt.began = min(attempt.began, step.began)
         if not attempt.outcome and step.kind != "sleep":
             attempt.ended = max(attempt.ended, step.ended)
     spans: list[Attempt | Step] = [*attempts.values(), *detail.steps]
     began = min((span.began for span in spans), default=now)
     length = max((span.ended - began for span in spans), default=0)
-    return Timeline([attempts[number] for number in sorted(attempts)], began, max(length, 0.001))
+    closing = [step for step in detail.steps if step.is_closing]
+    return Timeline([attempts[number] for number in sorted(attempts)], closing, began, max(length, 0.001))

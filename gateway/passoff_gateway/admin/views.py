@@ -20,12 +20,13 @@ from passoff_gateway.admin.timeline import timeline
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
-from passoff_gateway.routes.jobs import known
+from passoff_gateway.routes.jobs import NO_RETRY, known
 from passoff_gateway.routes.site import send_versioned
 
 _REFUSALS = {
     "retry": "The job was not retried: it was no longer failed or canceled.",
     "cancel": "The job was not canceled: it had already ended.",
+    **{reason: f"The job was not retried. {why}" for reason, why in NO_RETRY.items()},
 }
 
 
@@ -42,7 +43,6 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
     if status and status not in STATUSES:
         raise Problem(404, f"There is no such status. A job is one of: {', '.join(STATUSES)}.")
     names = {spec.name for spec in await gateway.store.catalog.all()}
-    retried = query.get("retried", "")
     return page(
         "jobs.html",
         found=await listing.list_jobs(gateway.store, function, cast(Status | None, status), after),
@@ -52,8 +52,13 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
         statuses=STATUSES,
         status=status,
         after=after,
-        retried=int(retried) if re.fullmatch("[0-9]{1,12}", retried) else None,
+        retried=_count(query.get("retried", "")),
+        left=_count(query.get("left", "")),
     )
+
+
+def _count(text: str) -> int | None:
+    return int(text) if re.fullmatch("[0-9]{1,12}", text) else None
 
 
 async def job(gateway: Gateway, request: Request) -> Response:
@@ -79,6 +84,7 @@ def _job_page(detail: listing.Detail, past: JobLog, shape: Shape | None, now: fl
         log=past["log"],
         traceback=past["traceback"],
         refusal=refusal,
+        no_retry=NO_RETRY.get(detail.no_retry or ""),
     )
 
 

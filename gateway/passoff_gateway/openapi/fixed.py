@@ -4,6 +4,7 @@ from passoff_gateway.openapi.parts import TOKEN, TOKEN_OPTIONAL, Json, parameter
 
 _ID = parameter("id", "path", "The job's id.", {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})
 _FILE = parameter("name", "path", "The name that the job saved it under.", {"type": "string", "minLength": 1})
+_FORCE = parameter("force", "query", "Resume it even where a plain retry is refused.", {"type": "boolean"})
 _CHECKUP = reply("The job's checkup.", ref("Checkup"))
 _OK = reply("It does.", {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]})
 
@@ -38,7 +39,7 @@ PATHS: Json = {
             401,
             403,
             409,
-            description="A private function's job needs the token.",
+            description="The token is needed if its function is private, or not cancelable.",
             security=TOKEN_OPTIONAL,
         )
     },
@@ -48,7 +49,12 @@ PATHS: Json = {
 
 OPERATOR_PATHS: Json = {
     "/jobs/{id}/retry": {
-        "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, security=TOKEN)
+        "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, 422, security=TOKEN)
+        | {"parameters": [_ID, _FORCE]}
+    },
+    "/jobs/{id}/again": {
+        "post": _on_job("again", "Make a new job with the same form and files", {}, security=TOKEN)
+        | {"responses": {"202": reply("The new job's checkup.", ref("Checkup")), **problems(401, 404, 409, 503)}}
     },
     "/jobs/{id}/log": {
         "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("JobLog")), 401, security=TOKEN)

@@ -31,7 +31,7 @@ _PROBLEMS = {
     401: "The token is needed.",
     403: "A browser sent this from a site that is not in PASSOFF_ORIGINS.",
     404: "There is no such thing, or it is no longer kept.",
-    409: "The job's status does not allow this.",
+    409: "The job's state does not allow this.",
     413: "The body is too large.",
     415: "The body's type, charset or encoding is not supported.",
     422: "A field or a job option is wrong, or the Idempotency-Key was used for other content.",

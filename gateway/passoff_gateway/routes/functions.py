@@ -109,4 +109,6 @@ async def _wait_for_end(gateway: Gateway, checkup: Checkup, seconds: float) -> C
         async with aclosing(checkups.follow(gateway.store, checkup["id"])) as changes, gateway.waits.at_most(seconds):
             async for change in changes:
                 checkup = checkup | change
+                if checkup["status"] in ENDS:
+                    break
     return checkup

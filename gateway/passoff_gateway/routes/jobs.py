@@ -1,14 +1,17 @@
 """Looking at a job. Its id is the only key needed, unless its sender chose that id."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
+from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from passoff.model.checkup import Checkup
 from passoff.model.origins import parse_origin
 from passoff.store import Refused, Store, checkups, control
+from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.gateway import Gateway
@@ -18,6 +21,19 @@ from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants
 
 Found = TypeVar("Found")
 Change = Callable[[Store, str], Awaitable[Checkup | None]]
+
+NO_RETRY = {
+    "closing": "Its cleanup is still running.",
+    "undone": "Its steps were undone, and a retry would go on as if they were still done.",
+    "steps": "It ran steps after its failure or cancel, and a retry would go on as if it had not.",
+}
+_REMEDY = "Start it afresh with `again`, or resume it all the same with `force`."
+_NOT_RETRIED = {
+    "state": "Only a failed or canceled job can be retried.",
+    "closing": f"The job was not retried. {NO_RETRY['closing']} Try again once that is done.",
+    **{reason: f"The job was not retried. {NO_RETRY[reason]} {_REMEDY}" for reason in ("undone", "steps")},
+}
+_FLAG = TypeAdapter(bool)
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
@@ -36,22 +52,37 @@ async def cancel(gateway: Gateway, request: Request) -> Response:
     refuse_other_sites(request, gateway.store.settings.origins)
     facts = await find_facts(gateway, request)
     spec = await gateway.store.catalog.get(parse_origin(facts["origin"]).function)
-    if not (spec and spec.public):
+    if not (spec and spec.public) or "no_cancel" in checkups.config_in(facts):
         gateway.require_token(request)
-    return await _change(gateway, request, control.cancel, "The job has already ended.")
+    return await _change(gateway, request, control.cancel, {"state": "The job has already ended."})
 
 
 async def retry(gateway: Gateway, request: Request) -> Response:
     gateway.require_token(request)
-    return await _change(gateway, request, control.retry, "Only a failed or canceled job can be retried.")
+    return await _change(gateway, request, partial(control.retry, force=is_forced(request)), _NOT_RETRIED)
 
 
-async def _change(gateway: Gateway, request: Request, change: Change, refusal: str) -> Response:
+async def again(gateway: Gateway, request: Request) -> Response:
+    gateway.require_token(request)
+    job = known(await post_again(gateway.store, request.path_params["id"]))
+    if wants_page(request):
+        return to_progress_page(job["id"])
+    return json_reply(job, 202, {"location": f"/checkup/{job['id']}"})
+
+
+def is_forced(request: Request) -> bool:
+    try:
+        return _FLAG.validate_python(request.query_params.get("force", "false") or "true")
+    except ValidationError:
+        raise Problem(422, "The parameter force must be true or false.") from None
+
+
+async def _change(gateway: Gateway, request: Request, change: Change, refusals: dict[str, str]) -> Response:
     try:
         job = known(await change(gateway.store, request.path_params["id"]))
-    except Refused:
-        if not wants_page(request):
-            raise Problem(409, refusal) from None
+    except Refused as refused:
+        if not wants_page(request) or refused.reason != "state":
+            raise Problem(409, refusals[refused.reason]) from None
     return to_progress_page(request.path_params["id"]) if wants_page(request) else json_reply(job)
 
 

@@ -179,9 +179,19 @@ def cancel(job_id: str, /, *, data: Path | None = None) -> None:
 
 
 @app.command
-def retry(job_id: str, /, *, data: Path | None = None) -> None:
-    """Resume a failed or canceled job from its recorded steps."""
-    print(_client(data).retry(job_id)["status"])
+def retry(job_id: str, /, *, force: bool = False, data: Path | None = None) -> None:
+    """Resume a failed or canceled job from its recorded steps.
+
+    Args:
+        force: Even if it was undone or ran steps after its failure, and whatever its steps' inputs were.
+    """
+    print(_client(data).retry(job_id, force=force)["status"])
+
+
+@app.command
+def again(job_id: str, /, *, data: Path | None = None) -> None:
+    """Make a new job with this one's form and files, and print its id."""
+    print(_client(data).again(job_id)["id"])
 
 
 @app.command

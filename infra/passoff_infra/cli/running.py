@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -17,7 +18,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from passoff.client import Client, File
 from passoff.errors import ClientError
-from passoff.model.checkup import Checkup
+from passoff.model.checkup import UNEXPECTED, Checkup
 from passoff.model.settings import Settings
 from passoff_gateway.auth.token import load_token
 from passoff_infra.cli.finding import find_gateway
@@ -76,7 +77,12 @@ def _temporary_stack(settings: Settings, folder: Path) -> Iterator[Client]:
     with TemporaryDirectory(prefix="passoff-") as data:
         settings = settings.model_copy(update={"data": Path(data), "cron": False})
         with LocalStack(settings, folder) as stack:
-            yield Client(stack.url, load_token(settings))
+            yield (client := Client(stack.url, load_token(settings)))
+            # Its undos and `on_end` would be lost with the stack.
+            while client.get("/status")["closing"]["running"]:
+                time.sleep(0.05)
+            for job in client.get("/status")["closing"]["jobs"]:
+                print(harmless(job["problem"]), file=sys.stderr)
 
 
 def _watch(client: Client, job_id: str) -> Checkup:
@@ -106,12 +112,20 @@ def _report(client: Client, job: Checkup, output: Path | None) -> bool:
         error = job["error"] or {"message": ""}
         fields = (f"\n{each['pointer'][2:]}: {each['detail']}" for each in error.get("errors", []))
         print(harmless(f"The job ended as {job['status']}. {error['message']}{''.join(fields)}"), file=sys.stderr)
+        if job["status"] == "failed" and error["message"] == UNEXPECTED:
+            _show_cause(client, job["id"])
         return False
     if output:
         for path in dict.fromkeys(re.findall(rf'"(/jobs/{job["id"]}/files/[^"/]+)"', to_json(job["result"]).decode())):
             _save(client, path, output)
     show_json(job["result"])
     return True
+
+
+def _show_cause(client: Client, job_id: str) -> None:
+    """To a holder of the token."""
+    with suppress(ClientError):
+        print(harmless((client.get(f"/jobs/{job_id}/log")["traceback"] or "").rstrip()), file=sys.stderr)
 
 
 def _save(client: Client, path: str, output: Path) -> None:

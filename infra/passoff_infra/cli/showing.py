@@ -35,6 +35,11 @@ def show_log(job_log: JobLog) -> None:
 def show_overview(overview: Overview) -> None:
     if overview["suspended"]:
         print("All queues are paused. `rq resume` starts them again.\n")
+    if failed := overview["closing"]["failed"]:
+        print(f"Cleanup or undo needs attention in {failed:,} job{'s' * (failed > 1)}:")
+        for job in overview["closing"]["jobs"]:
+            print(harmless(f"  {job['function']} {job['id']}: {job['problem']}"))
+        print()
     functions = [[row["name"], row["workers"], *(row["jobs"][s] for s in _COUNTED)] for row in overview["functions"]]
     _table(["function", "workers", *_COUNTED], functions, "No function has been published.")
     queues = [

@@ -33,7 +33,7 @@ end
 function M.vacate(job, note, lingers)
   local state, origin = job.state, job.origin
   local execution = state.execution
-  if note then attachments.note(job, note, execution and not state.parked and state.started) end
+  if note then attachments.note(job, note, execution and not state.parked and state.started or nil) end
   if execution then
     executions.remove(job.ids, execution, origin)
     if state.published then executions.unpublish(job.id, execution) end

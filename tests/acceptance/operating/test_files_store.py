@@ -148,7 +148,7 @@ def test_a_job_whose_file_is_lost_fails_and_says_so(app):
     job = app.post("whole", text=LARGE)
     shutil.rmtree(app.folder / "data/files" / job)
     app.stock_rq("resume")
-    assert "missing from the files store" in app.end(job)["error"]["message"]
+    assert "missing from the files store" in app.cause(app.end(job))
 
 
 def test_a_lost_result_is_a_503_and_the_operator_still_sees_its_job(app):

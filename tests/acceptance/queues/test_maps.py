@@ -154,14 +154,14 @@ def test_empty_and_long_maps_follow_one_another(shared_stack):
     ("how", "words"),
     [
         ("lambda", "cannot be a lambda"),
-        ("item", "An item of the map 'Mapping' is of type object"),
-        ("result", "The result for item 0 of a map is of type object"),
+        ("item", "An item of the map 'Mapping' is an object"),
+        ("result", "The result for item 0 of a map is an object"),
         ("changing", "differ from those of the earlier attempt"),
         ("endless", "more than 1,000,000 items"),
     ],
 )
 def test_a_map_that_cannot_work_says_why(shared_stack, how, words):
-    assert words in shared_stack.run("wrong_map", how=how)["error"]["message"]
+    assert words in shared_stack.cause(shared_stack.run("wrong_map", how=how))
 
 
 def test_emptying_rqs_queue_of_forks_ends_their_parent(stack):

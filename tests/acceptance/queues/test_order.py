@@ -154,5 +154,5 @@ def test_submit_queues_once_across_a_crash(stack):
     assert (parent["attempt"], stack.end(parent["result"])["status"]) == (2, "finished")
     assert [entry["job"] for entry in stack.ledger()] == [parent["result"]]
     assert stack.rq_job(parent["result"]).origin == "marker.p2"
-    assert "The option priority" in stack.run("submits", options={"priority": 11})["error"]["message"]
-    assert "that a worker has published" in stack.run("submits", function="nowhere")["error"]["message"]
+    assert "The option priority" in stack.cause(stack.run("submits", options={"priority": 11}))
+    assert "that a worker has published" in stack.cause(stack.run("submits", function="nowhere"))

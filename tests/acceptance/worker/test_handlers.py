@@ -68,25 +68,26 @@ def test_a_models_own_validator_fails_the_job_by_field(shared_stack):
 @pytest.mark.parametrize(
     ("how", "words"),
     [
-        ("fail", ["That name is taken."]),
-        ("object", ["'Opening'", "annotate"]),
-        ("tuple", ["'Pairing'", "tuple", "annotate"]),
-        ("nan", ["result", "finite numbers"]),
-        ("result", ["result", "cannot be stored"]),
+        ("object", ["'Opening'", "cannot be stored"]),
+        ("nan", ["result", "NaN"]),
+        ("result", ["result", "JSON"]),
         ("twice", ["'Same'", "used twice"]),
         ("nested", ["'Inner'", "inside another step"]),
         ("big step", ["'Reading'", "1,048,576"]),
         ("big data", ["published", "65,536"]),
         ("big result", ["result", "16,777,216"]),
         ("progress", ["current", "number"]),
-        ("surrogate", ["No \\udcff"]),
     ],
 )
-def test_a_failure_says_what_to_mend(shared_stack, how, words):
-    checkup = shared_stack.run("wrong", how=how)
-    assert checkup["status"] == "failed"
+def test_a_mistake_tells_the_operator_what_to_mend_and_the_visitor_nothing(shared_stack, how, words):
+    cause = shared_stack.cause(shared_stack.run("wrong", how=how))
     for word in words:
-        assert word in checkup["error"]["message"]
+        assert word in cause
+
+
+@pytest.mark.parametrize(("how", "message"), [("fail", "That name is taken."), ("surrogate", "No \\udcff")])
+def test_the_visitor_reads_what_the_handler_fails_with(shared_stack, how, message):
+    assert message in shared_stack.run("wrong", how=how)["error"]["message"]
 
 
 @pytest.mark.parametrize(("how", "secret"), [("raise", "operator-only"), ("exit", "SystemExit")])

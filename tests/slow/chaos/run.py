@@ -6,8 +6,9 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from passoff.store import closing, control
 from tests.slow.chaos.faults import Faults
-from tests.slow.chaos.verdict import judge
+from tests.slow.chaos.verdict import judge, judge_orders
 from tests.slow.chaos.visitors import Visitors
 from tests.support.proxy import Proxy
 from tests.support.stack import ROOT, Stack, wait_for
@@ -24,6 +25,16 @@ def remove_guard(stack):
     assert GUARD in script.read_text()
     script.write_text(script.read_text().replace(GUARD, ""))
     stack.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"
+
+
+def _problems(stack):
+    """Reads the dashboard's list as an operator would, and marks each job as dealt with."""
+    found = {}
+    while rows := stack.in_store(lambda store: store.call(closing.summary()))["jobs"]:
+        for row in rows:
+            found[row["id"]] = row["problem"]
+            stack.in_store(lambda store, row=row: control.dismiss(store, row["id"]))
+    return found
 
 
 def run_chaos(seed, jobs, faults, guard=True):
@@ -57,11 +68,14 @@ def run_chaos(seed, jobs, faults, guard=True):
                 dealt[f"faults: {fault.__name__}"] += 1
             with suppress(AssertionError):
                 wait_for(lambda: len(visitors.ended) == jobs, timeout=120 if guard else 30)
+                wait_for(lambda: not stack.redis.client.zcount("passoff:closing", 0, 0))
         finally:
             visitors.done = True
         for thread in threads:
             thread.join()
         facts, violations = judge(stack.ledger(), visitors)
+        order_facts, order_violations = judge_orders(stack.ledger(), visitors, _problems(stack))
+        facts, violations = facts | order_facts, violations | order_violations
         violations["posts never accepted"] = jobs - len(visitors.accepted)
         if any(violations.values()):
             # The broken state would also fail the check for leaked keys, and hide the verdict.

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 
+PARTS = ["charge", "reserve", "book"]
+
 
 def judge(ledger, visitors):
     by_job, ticks = defaultdict(list), defaultdict(set)
-    for entry in ledger:
+    for entry in (entry for entry in ledger if entry["mark"] != "order"):
         if entry["mark"] == "tick":
             ticks[entry["period"]].add(entry["job"])
         else:
@@ -32,6 +34,35 @@ def judge(ledger, visitors):
         "wrong results": wrong,
         "bars that moved back": visitors.moved_back,
     }
+
+
+def judge_orders(ledger, visitors, problems):
+    """The other systems know a repeat by its key, so only the first of each deed counts."""
+    deeds, facts, violations = defaultdict(dict), Counter(), Counter()
+    for entry in (entry for entry in ledger if entry["mark"] == "order"):
+        deeds[entry["job"]].setdefault(entry["did"])
+    for job in visitors.orders & visitors.ended.keys():
+        checkup, did = visitors.ended[job], list(deeds[job])
+        status, problem = checkup["status"], problems.get(job, "")
+        done, undone = [part for part in PARTS if part in did], [deed[2:] for deed in did if deed[:2] == "un"]
+        # A worker that died in a step cannot say what became of it. The operator is told which step to look at.
+        unknown = [part for part in PARTS if f"{part!r} was cut off" in problem]
+        if status == "finished":
+            facts["orders complete"] += 1
+            violations["orders left in part"] += done != PARTS or bool(undone)
+            violations["healthy orders that ran their cleanup early"] += "leave early" in did
+        else:
+            end = "timed out" if "timeout" in str(checkup["error"]) else status
+            facts[f"orders {end} and undone"] += not unknown
+            facts["orders undone but for a step that was cut off, and put before the operator"] += bool(unknown)
+            violations["orders left in part"] += undone != [part for part in reversed(done) if part not in unknown]
+        violations["orders with a wrong `undo`"] += (checkup.get("undo") == "failed") != bool(unknown)
+        violations["orders with another problem"] += bool(problem) and not unknown
+        violations["orders never released"] += "reserve" in did and "release" not in did
+        violations["orders with no `on_end`, or a wrong one"] += [d for d in did if d[:3] == "end"] != [
+            f"end as {status}"
+        ]
+    return dict(sorted(facts.items())), dict(violations)
 
 
 def _repeats(entries):

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from contextlib import closing, suppress
+from math import inf
 
 from passoff.model.checkup import ENDS
 from tests.support.stack import AUTH
@@ -18,6 +19,7 @@ class Visitors:
         """How many jobs may have been posted by now."""
         self.accepted, self.open, self.ended = {}, {}, {}
         self.not_before = {}
+        self.orders, self._cancel_at = set(), {}
         self.moved_back = 0
         self.done = False
 
@@ -35,22 +37,33 @@ class Visitors:
             ):
                 if self.done:
                     return
+            if "fate" in form:
+                self.orders.add(checkup["id"])
+            if form.get("fate") == "cancel":
+                self._cancel_at[checkup["id"]] = (
+                    time.time() + delay + self._random.uniform(0, 0.3 + 5 * form["seconds"])
+                )
             self.open[checkup["id"]] = checkup
             self.accepted[checkup["id"]] = number
 
     def watch(self):
         while not self.done:
             for job, last in list(self.open.items()):
+                if self._cancel_at.get(job, inf) < time.time():
+                    self._ask("POST", f"/jobs/{job}/cancel")
                 if not (checkup := self._ask("GET", f"/checkup/{job}")):
                     continue
                 self.moved_back += any((checkup[key] or 0) < (last[key] or 0) for key in ("percent", "current_step"))
                 self.open[job] = checkup
-                if checkup["status"] in ENDS:
+                if checkup["status"] in ENDS and checkup.get("undo") != "running":
                     self.ended[job] = self.open.pop(job)
             time.sleep(0.05)
 
     def _job(self, number):
         form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
+        if number % 5 == 0:
+            form["fate"] = self._random.choice(["finish", "finish", "cancel", "cancel", "cancel", "fail", "hang"])
+            return "hasty_order" if form["fate"] == "hang" else self._random.choice(["order", "async_order"]), form
         return self._random.choice(["threaded", "awaiting"] * 2 + ["mapping"]), form
 
     def _ask(self, method, path, form=None, headers=()):

@@ -143,4 +143,4 @@ def test_past_its_cap_a_job_fails_alone(stack):
         done = stack.end(stack.post("hoard", steps=2200, size=MB), 300)
         stack.open_gate("go")
         assert stack.end(neighbour)["result"] == MB
-    assert "'Part 2147' would take the job's steps and maps past 2,147,483,648 bytes" in done["error"]["message"]
+    assert "'Part 2147' would take the job's steps and maps past 2,147,483,648 bytes" in stack.cause(done)

@@ -108,10 +108,11 @@ export class Journey {
     const { panel } = this;
     const at = (path) => new URL(path, this.action);
     // The outcome arrives as a checkup. If the request is lost, the button is still there.
-    panel.offerCancel(() => fetch(at(`/jobs/${id}/cancel`), { method: "POST" }).catch(() => panel.offline(true)));
+    const cancel = () => fetch(at(`/jobs/${id}/cancel`), { method: "POST" }).catch(() => panel.offline(true));
     for await (const job of checkups(at(`/checkup/${id}`))) {
       panel.offline(!job);
       if (!job) continue;
+      panel.offerCancel(job.cancelable ?? cancel);
       panel.draw(job);
       this.fire("progress", job);
       if (hasEnded(job)) {

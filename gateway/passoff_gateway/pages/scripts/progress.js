@@ -34,10 +34,10 @@ async function follow() {
     if (!job) continue;
     move($, job);
     if (job.redirect) return location.replace(job.redirect);
-    const state = JSON.stringify([job.status, job.data]);
+    const state = JSON.stringify([job.status, job.data, job.undo]);
     if (state === drawn) continue;
     drawn = (await redraw()) && $("job").dataset.status === job.status ? state : null;
-    if (drawn && hasEnded(job)) return;
+    if (drawn && hasEnded(job) && job.undo !== "running") return;
     // A job that publishes in a tight loop must not make the gateway draw a page for each value.
     await sleep(250);
   }

@@ -94,8 +94,6 @@ def wrong(form: dict, ctx):
             raise SystemExit(3)
         case "object":
             ctx.step("Opening", object)
-        case "tuple":
-            ctx.step("Pairing", lambda: (1, 2))
         case "nan":
             return float("nan")
         case "result":

@@ -1,0 +1,50 @@
+"""A new job with another's form, files and options."""
+
+import shutil
+from contextlib import closing
+from itertools import count
+
+from passoff.files import Files
+from passoff.model.checkup import Checkup
+from passoff.model.options import JobOptions
+from passoff.model.origins import IGNORABLE, parse_origin
+from passoff.store import files, posting
+from passoff.store.checkups import config_in, find_facts, uid_in
+from passoff.store.errors import Refused
+from passoff.store.listing import stored_form
+from passoff.store.posting import Post
+from passoff.store.store import Store
+from passoff.upload import upload_name
+
+
+async def again(store: Store, job_id: str) -> Checkup | None:
+    if not (facts := await find_facts(store, job_id, brief=True)):
+        return None
+    origin, config = parse_origin(facts["origin"]), config_in(facts)
+    if not (spec := await store.catalog.get(origin.function)):
+        raise Refused({"refused": "removed"})
+    if not isinstance(form := await stored_form(store, facts), dict):
+        raise Refused({"refused": "form"})
+    is_ignorable = origin.level == IGNORABLE
+    options = {"queue": origin.queue, "ignorable": is_ignorable, "priority": None if is_ignorable else origin.level}
+    options |= {"forks": config.get("forks"), "callback": config.get("callback")}
+    # `dedupe` would answer with the job that is being repeated.
+    post = Post(
+        spec.model_copy(update={"dedupe": None}), form, trusted=True, options=JobOptions.model_validate(options)
+    )
+    if spec.takes_files():
+        await store.call(files.expect([post.id]))
+        await store.files.run(_copy_uploads, store.files.backend, uid_in(facts), post.id)
+        post.has_files = True
+    return await posting.submit(store, post)
+
+
+def _copy_uploads(backend: Files, source: str, target: str) -> None:
+    for name in map(upload_name, count(1)):
+        try:
+            upload = backend.open(source, name)
+        except FileNotFoundError:
+            return
+        with upload, closing(backend.create(target, name)) as copy:
+            shutil.copyfileobj(upload, copy)
+            copy.commit()
