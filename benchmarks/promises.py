@@ -79,9 +79,29 @@ def redis_cost():
     return dict(zip(names, job + step, strict=True))
 
 
+def _seconds(stack, function, **form):
+    began = time.monotonic()
+    assert stack.end(stack.post(function, **form), 600)["status"] == "finished"
+    return time.monotonic() - began
+
+
+def loop():
+    with fresh() as stack:
+        stack.up(FUNCTIONS)
+        return {f"s for {rounds:,}": _seconds(stack, "polls", rounds=rounds) for rounds in (200, 2000)}
+
+
+def inputs():
+    with fresh() as stack:
+        stack.up(FUNCTIONS)
+        return {f"s for {rows:,}": _seconds(stack, "picks", rows=rows) for rows in (1, 20_000, 200_000)}
+
+
 BENCHMARKS = {
     "urls": {"Passoff": urls},
     "rate-limit": {"Passoff": rate_limit},
     "takeover": {"Passoff": takeover_and_lateness},
+    "loop": {"Passoff": loop},
+    "inputs": {"Passoff": inputs},
     "redis-cost": {"Passoff": redis_cost},
 }

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, from_json, to_json
 
 from passoff.model.storage import KIB
-from passoff.runtime import exchanges
-from passoff.runtime.tags import name_of, tag, untag
+from passoff.runtime.values import exchanges
+from passoff.runtime.values.tags import name_of, tag, untag
 
 E = TypeVar("E", bound=Exception)
 

@@ -20,7 +20,8 @@ import requests
 from pydantic_core import from_json, to_json
 
 from passoff import function
-from passoff.runtime import exchanges, failures
+from passoff.runtime import failures
+from passoff.runtime.values import exchanges
 from passoff.testing import run
 
 

@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, HttpUrl, PrivateAttr, SecretStr, create_model
 
 from passoff import Upload
-from passoff.runtime import digests, inputs
-from passoff.runtime.inputs import Inputs
+from passoff.runtime import inputs
+from passoff.runtime.inputs import Inputs, digests, masking
 
 Point = namedtuple("Point", "x y")
 Color = enum.Enum("Color", "RED BLUE")
@@ -99,10 +99,10 @@ def environment(monkeypatch):
     def start_with(**variables):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        digests._environment.cache_clear()
+        masking._environment.cache_clear()
 
     yield start_with
-    digests._environment.cache_clear()
+    masking._environment.cache_clear()
 
 
 @pytest.mark.parametrize(

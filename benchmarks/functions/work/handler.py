@@ -50,3 +50,17 @@ def double(n: int) -> int:
 @function
 def mapper(form: dict, ctx: Context) -> int:
     return sum(ctx.map("Doubling", double, range(form["count"])))
+
+
+@function
+def polls(form: dict, ctx):
+    for n in range(form["rounds"]):
+        ctx.step(f"Asking {n}", int)
+        ctx.sleep(f"Waiting {n}", 0)
+
+
+@function
+def picks(form: dict, ctx):
+    rows = [{"id": n, "name": f"Row {n}", "price": n / 4} for n in range(form["rows"])]
+    for n in range(200):
+        ctx.step(f"Picking {n}", len, rows)

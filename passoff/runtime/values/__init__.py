@@ -18,9 +18,9 @@ from pydantic_core import from_json, to_json
 
 from passoff.errors import Misuse
 from passoff.model.storage import KIB
-from passoff.runtime.parts import Unstorable, equal, is_numpy, parts_of
-from passoff.runtime.patches import SCALARS, patch_for, patched, same_builtins
-from passoff.runtime.tags import NotLoaded, tag, untag
+from passoff.runtime.values.parts import Unstorable, equal, is_numpy, parts_of
+from passoff.runtime.values.patches import SCALARS, patch_for, patched, same_builtins
+from passoff.runtime.values.tags import NotLoaded, tag, untag
 
 MAX_STEP = 1024 * KIB
 MAX_RESULT = 16 * 1024 * KIB

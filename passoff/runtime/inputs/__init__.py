@@ -11,7 +11,9 @@ from inspect import CO_NESTED
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from passoff.runtime.digests import FULL, LENGTH, SAMPLE, Look, glance, is_plain, is_secret, look
+from passoff.runtime.inputs.digests import LENGTH, SAMPLE, Look, glance, look
+from passoff.runtime.inputs.kinds import FULL, is_plain
+from passoff.runtime.inputs.masking import is_secret
 
 _ALLOWANCE = 1_000_000
 """How many values an attempt may read for full digests."""

@@ -19,7 +19,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json
 
-from passoff.runtime.parts import Unstorable, equal, has_fields, is_a, is_numpy, parts_of, set_fields
+from passoff.runtime.values.parts import Unstorable, equal, has_fields, is_a, is_numpy, parts_of, set_fields
 
 _FACTORIES = {kind.__name__: kind for kind in (bool, int, float, str, bytes, list, tuple, set, dict, Decimal, Counter)}
 _BASES: dict[type, Callable[[Any], Any]] = {

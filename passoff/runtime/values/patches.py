@@ -9,8 +9,8 @@ from datetime import UTC, date, datetime
 from typing import Any
 from uuid import UUID
 
-from passoff.runtime.parts import SEQUENCES, Unstorable, equal, has_fields, parts_of, set_fields
-from passoff.runtime.tags import exact_tag, tag, untag
+from passoff.runtime.values.parts import SEQUENCES, Unstorable, equal, has_fields, parts_of, set_fields
+from passoff.runtime.values.tags import exact_tag, tag, untag
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, UUID})
 """Two of one such type are the same if they are equal."""

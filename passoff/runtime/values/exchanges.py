@@ -11,7 +11,7 @@ from importlib import import_module
 from io import BytesIO
 from typing import Any
 
-from passoff.runtime.parts import is_a
+from passoff.runtime.values.parts import is_a
 
 _PATIENCE = 2.0
 
