@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left
 from collections import Counter
+from functools import partial
 
 from benchmarks.rig import FUNCTIONS, fresh, post_all, time_at
 from tests.support.servers import serving
@@ -85,10 +86,10 @@ def _seconds(stack, function, **form):
     return time.monotonic() - began
 
 
-def loop():
+def loop(seconds):
     with fresh() as stack:
         stack.up(FUNCTIONS)
-        return {f"s for {rounds:,}": _seconds(stack, "polls", rounds=rounds) for rounds in (200, 2000)}
+        return {f"s for {rounds:,}": _seconds(stack, "polls", rounds=rounds, seconds=seconds) for rounds in (200, 2000)}
 
 
 def inputs():
@@ -101,7 +102,7 @@ BENCHMARKS = {
     "urls": {"Passoff": urls},
     "rate-limit": {"Passoff": rate_limit},
     "takeover": {"Passoff": takeover_and_lateness},
-    "loop": {"Passoff": loop},
+    "loop": {f"Sleeps of {seconds} s": partial(loop, seconds) for seconds in (0, 0.001)},
     "inputs": {"Passoff": inputs},
     "redis-cost": {"Passoff": redis_cost},
 }

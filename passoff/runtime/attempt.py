@@ -14,6 +14,7 @@ from passoff.errors import Fail, Interrupt, Misuse
 from passoff.model.checkup import UNEXPECTED
 from passoff.model.record import ClaimedJob, read_form
 from passoff.model.storage import LARGEST_INLINE
+from passoff.running import protected
 from passoff.runtime import forms
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.base import BaseAttempt, Host, log
@@ -38,6 +39,7 @@ R = TypeVar("R")
 class Attempt(BaseAttempt):
     _form: Any = None
     _is_undoing = False
+    _steps: Steps | None = None
 
     def __init__(
         self,
@@ -50,17 +52,22 @@ class Attempt(BaseAttempt):
         is_async = definition.is_async
         super().__init__(definition.spec, job, host, is_async=is_async)
         self.definition = definition
-        self._make_context = make_context
-        journal = self.journal
-        retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
+        self._keeper, self._make_context = keeper, make_context
         self.branches = (AsyncBranches if is_async else Branches)(BaseAttempt.run.__code__)
-        self.waits = Waits(journal, self.branches, keeper, self._take_turns_again)
-        undos = Undos(definition.handler, journal)
-        self.steps = (AsyncSteps if is_async else Steps)(
-            job, retries, journal, self.storage, self.waits, self.branches, undos, keeper, self._reason_to_leave
-        )
-        self._stopper = (AsyncStopper if is_async else Stopper)(self.steps)
-        journal.on_change, journal.is_closing_code = self._stopper.notice, self._stopper.is_closing_code
+        self.journal.on_change, self.journal.is_closing_code = self._notice, self._is_closing_code
+
+    @property
+    def steps(self) -> Steps:
+        """Made on first use, so that a job with no steps does not pay for them."""
+        return self._steps or self._make_steps()
+
+    @property
+    def waits(self) -> Waits:
+        return self.steps.waits
+
+    @property
+    def stopper(self) -> Stopper:
+        return (AsyncStopper if self.is_async else Stopper)(self.steps)
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -81,8 +88,10 @@ class Attempt(BaseAttempt):
         may_finish = self.steps.protected_now > 0 and (journal.ended == "canceled" or journal.duties["reacted"])
         return bool(journal.closer) and not journal.lost and (self._is_undoing or journal.is_paused or may_finish)
 
-    def drain(self) -> None:
-        self.draining = self.waits.is_draining = True
+    def forget(self) -> None:
+        super().forget()
+        if self._steps:
+            self._steps.culprits.forget()
 
     def resume(self) -> None:
         self.waits.resume()
@@ -105,7 +114,7 @@ class Attempt(BaseAttempt):
         except asyncio.CancelledError:
             if not self.journal.is_over:
                 raise
-        await self._stopper.unwind()
+        await self.stopper.unwind()
 
     async def _work(self) -> None:
         journal, definition, job = self.journal, self.definition, self.job
@@ -114,7 +123,7 @@ class Attempt(BaseAttempt):
             await journal.load()
             self.steps.resume()
         else:
-            self.steps.replayed()
+            journal.progress.end_replay()
         file = job.config.get("form")
         posted = from_json(await self.storage.get(file)) if file else read_form(job.call)
         self._become_current(posted)
@@ -128,13 +137,13 @@ class Attempt(BaseAttempt):
             arguments.append(self._make_context(self))
         if journal.is_over and not (journal.closer and not journal.lost and self.closer.needs_replay()):
             return None
-        self._stopper.in_handler = True
+        self.branches.in_handler = True
         try:
             result = definition.handler(*arguments)
             if self.is_async and inspect.isawaitable(result):
                 result = await result
         finally:
-            self._stopper.in_handler = False
+            self.branches.in_handler = False
         if journal.is_paused:
             await self._come_back()
         if not journal.is_over:
@@ -180,7 +189,8 @@ class Attempt(BaseAttempt):
 
     async def _conclude(self, done: Reply) -> None:
         journal = self.journal
-        await self.steps.wait_for_running()
+        if self._steps:
+            await self._steps.wait_for_running()
         if journal.exit and journal.duties["cleanup"] and not (journal.closer or self.branches.others()):
             journal.note_duties(cleanup=False)
         if not (journal.ended or journal.duties["cleanup"] or journal.duties["undo"] or "on_end" in self.job.config):
@@ -189,14 +199,33 @@ class Attempt(BaseAttempt):
         if journal.lost or not journal.closer:
             return done(reply if not journal.lost else journal.has_let_go)
         try:
-            await self._stopper.wind_up()
+            await self.stopper.wind_up()
             self._is_undoing = True
-            self.steps.keeper.set_protected(True)
+            self._keeper.set_protected(True)
             ending = await self.closer.run(self._form)
         except Interrupt:
             return done(False)
         # The job itself is released apart from its closer.
         journal.send(ending, lambda reply: done(reply if self.job.closes else False))
+
+    def _make_steps(self) -> Steps:
+        job, journal = self.job, self.journal
+        retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
+        waits = Waits(journal, self.branches, self._keeper, lambda: self.draining, self._take_turns_again)
+        undos = Undos(self.definition.handler, journal)
+        steps = (AsyncSteps if self.is_async else Steps)(
+            job, retries, journal, self.storage, waits, self.branches, undos, self._keeper, self._reason_to_leave
+        )
+        with journal.lock:
+            self._steps = self._steps or steps
+            return self._steps
+
+    def _is_closing_code(self) -> bool:
+        return protected.get() or self.branches.is_in_cleanup()
+
+    def _notice(self) -> None:
+        if self._steps or self.branches.in_handler:
+            self.stopper.notice()
 
     def _refuse(self, misuse: Misuse) -> NoReturn:
         if self.journal.ended:
@@ -211,7 +240,7 @@ class Attempt(BaseAttempt):
             self.closer.problems.append(f"Its handler failed before its cleanup, with {type(error).__name__}.")
 
     def _stop_if_due(self) -> None:
-        self._stopper.stop_if_due()
+        self.stopper.stop_if_due()
 
     def _reason_to_leave(self, name: str) -> Pause | None:
         if self.draining or self.waits.is_leaving:

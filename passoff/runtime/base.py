@@ -91,8 +91,9 @@ class BaseAttempt:
             journal.end_with(journal.failure({"message": UNEXPECTED}, "The handler raised Interrupt."))
         await self._conclude(done)
 
-    def drain(self) -> None:
-        self.draining = True
+    def forget(self) -> None:
+        """Call after `run`. An exception keeps the handler's variables alive, such as a connection with a lock."""
+        self.exception = None
 
     def resume(self) -> None:
         """Its parked job has been started."""

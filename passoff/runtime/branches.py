@@ -32,6 +32,8 @@ class Branch:
 class Branches:
     """For a `def` handler."""
 
+    in_handler = are_several = are_abandoned = False
+
     def __init__(self, top: CodeType) -> None:
         """`top` is the code that calls the handler."""
         self._top = top
@@ -39,7 +41,6 @@ class Branches:
         self.root = Branch()
         self.failures = 0
         """How many steps' exceptions the handler has been given."""
-        self.are_several = False
 
     def start(self) -> None:
         self._thread = threading.get_ident()

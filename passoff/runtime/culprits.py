@@ -45,6 +45,9 @@ class Culprits:
             for each in self._suspects(error)
         )
 
+    def forget(self) -> None:
+        self._raised, self._handled = {}, {}
+
     def _suspects(self, error: BaseException) -> Iterator[BaseException]:
         """The exception, and what it holds or was raised in answer to, as far as the recorded failures."""
         seen = set()

@@ -212,8 +212,8 @@ class Journal:
         with self.lock:
             if not self.exit or self._has_sent_exit or self.ended or self.lost:
                 return False
-            self._has_sent_exit = True
-            self.send(self.exit() if callable(self.exit) else self.exit, reply)
+            self._has_sent_exit, self.exit = True, self.exit() if callable(self.exit) else self.exit
+            self.send(self.exit, reply)
             return True
 
     def pause(self, action: Action[object], parks: bool, reply: Reply) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from passoff.errors import Interrupt
-from passoff.running import protected, running_step
+from passoff.running import running_step
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.branches import AsyncBranches
 from passoff.runtime.steps import Steps
@@ -29,11 +29,6 @@ class Stopper:
 
     def __init__(self, steps: Steps) -> None:
         self._steps, self._journal, self._branches = steps, steps.journal, steps.branches
-        self.in_handler = False
-        self._is_abandoned = False
-
-    def is_closing_code(self) -> bool:
-        return protected.get() or self._branches.is_in_cleanup()
 
     def notice(self) -> None:
         """The attempt has just been lost, or its job has ended. From any thread."""
@@ -49,7 +44,7 @@ class Stopper:
         """For a report of progress."""
         journal, steps = self._journal, self._steps
         is_early = journal.duties["cleanup"] and time.monotonic() < steps.last_ended + _AFTER_A_STEP
-        if journal.lost or not (steps.unseen or is_early or self.is_closing_code()):
+        if journal.lost or not (steps.unseen or is_early or journal.is_closing_code()):
             self._stop_now()
 
     async def wind_up(self) -> None:
@@ -60,8 +55,9 @@ class Stopper:
 
     def _must_abandon(self) -> bool:
         """A handler with no steps starts afresh, so its blocks really do end."""
-        self._is_abandoned = self._is_abandoned or (self._steps.waits.records > 0 and self._branches.is_guarded())
-        return self._is_abandoned
+        branches = self._branches
+        branches.are_abandoned = branches.are_abandoned or (self._steps.waits.records > 0 and branches.is_guarded())
+        return branches.are_abandoned
 
     async def _abandon(self) -> NoReturn:
         await self._steps.wait_for_running()
@@ -79,7 +75,7 @@ class AsyncStopper(Stopper):
 
     def notice(self) -> None:
         super().notice()
-        if self.in_handler or self._steps.tasks:
+        if self._branches.in_handler or self._steps.tasks:
             self._journal.bridge.later(0, self._cancel)
 
     async def unwind(self) -> NoReturn:
@@ -116,7 +112,7 @@ class AsyncStopper(Stopper):
 
     def _cancel_handler(self) -> None:
         journal, steps, root = self._journal, self._steps, self._branches.root.task
-        if not self.in_handler or not root or (journal.lost and self._must_abandon()):
+        if not self._branches.in_handler or not root or (journal.lost and self._must_abandon()):
             return
         # A step's result takes a few turns of the loop to reach the handler.
         is_in_step = steps.tasks or time.monotonic() < steps.last_ended + _LOOK_AGAIN

@@ -22,6 +22,8 @@ from passoff.store.operation import Action, Reply
 _SETTLE = 0.005
 # To replay this many records after each of many short waits would take quadratic time.
 _MANY_RECORDS, _SHORT_WAIT = 50, 60
+# Of such waits, the brief ones pause the job only this often, to let others by and restart its timeout.
+_TURN = 0.25
 
 
 class Keeper(Protocol):
@@ -59,13 +61,21 @@ class Pause:
 
 
 class Waits:
+    brief = 0.02
+    """Seconds. A pause in Redis would take a good part of such a wait."""
+
     def __init__(
-        self, journal: Journal, branches: Branches, keeper: Keeper, after_pause: Callable[[], Awaitable[None]]
+        self,
+        journal: Journal,
+        branches: Branches,
+        keeper: Keeper,
+        is_draining: Callable[[], bool],
+        after_pause: Callable[[], Awaitable[None]],
     ) -> None:
-        self._journal, self._branches, self._keeper, self._after_pause = journal, branches, keeper, after_pause
+        self._journal, self._branches, self._keeper = journal, branches, keeper
+        self._is_draining, self._after_pause = is_draining, after_pause
         self.records = 0
         """How many steps, sleeps and maps the handler has reached."""
-        self.is_draining = False
         self._busy = 0
         self._waiting: dict[Pause, Reply] = {}
         self._sent: Pause | None = None
@@ -73,6 +83,7 @@ class Waits:
         self._is_parked = self._is_hurried = self._has_woken = False
         self._interruptions = 0
         self._next_look = inf
+        self._last_paused = journal.link.now()
 
     def timed(self, seconds: float, why: Why, note: str | None, *, leaves: bool = False) -> Pause:
         now = self._journal.link.now
@@ -186,12 +197,14 @@ class Waits:
 
     def _pause(self, pause: Pause, *, is_guarded: bool) -> None:
         assert pause.action
-        journal = self._journal
-        is_short = -inf < pause.until < journal.link.now() + _SHORT_WAIT
-        is_cheaper = len(self._waiting) > 1 or journal.ended or (is_short and self.records >= _MANY_RECORDS)
-        may_park = not (pause.leaves or self.is_draining) and (is_guarded or is_cheaper)
+        journal, now = self._journal, self._journal.link.now()
+        is_in_a_loop = self.records >= _MANY_RECORDS and -inf < pause.until < now + _SHORT_WAIT
+        if is_in_a_loop and pause.until <= now + self.brief and now < self._last_paused + _TURN:
+            return self._release(pause, True) if pause.until <= now else self._look_in(pause.until - now)
+        is_cheaper = len(self._waiting) > 1 or journal.ended or is_in_a_loop
+        may_park = not (pause.leaves or self._is_draining()) and (is_guarded or is_cheaper)
         parks = bool(may_park) and self._keeper.reserve_place(needed=is_guarded)
-        self._sent = pause
+        self._sent, self._last_paused = pause, now
         journal.pause(pause.action(), parks, partial(self._paused, pause, parks))
 
     def _paused(self, pause: Pause, parks: bool, reply: Any) -> None:

@@ -163,7 +163,7 @@ class SharedExecutor:
         return reply is True
 
     def drain(self) -> None:
-        self._attempt.drain()
+        self._attempt.draining = True
 
     def resume(self) -> None:
         self._attempt.resume()
@@ -200,6 +200,7 @@ class SharedExecutor:
         try:
             await self._attempt.run(self._end)
             self.is_ending = True
+            self._attempt.forget()
         except BaseException as error:
             self._end(error)
 

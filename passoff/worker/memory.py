@@ -156,6 +156,7 @@ class _Attempt(Attempt):
     def __init__(self, definition: Definition, job: ClaimedJob, worker: MemoryWorker, run: _Run) -> None:
         super().__init__(definition, job, worker, run, context_for)
         self._worker = worker
+        self.waits.brief = 0
         # Lines from outside steps are in the log already.
         self.journal.log.is_muted, worker.is_rehearsing = worker.is_rehearsing, False
 

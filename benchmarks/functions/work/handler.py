@@ -56,7 +56,7 @@ def mapper(form: dict, ctx: Context) -> int:
 def polls(form: dict, ctx):
     for n in range(form["rounds"]):
         ctx.step(f"Asking {n}", int)
-        ctx.sleep(f"Waiting {n}", 0)
+        ctx.sleep(f"Waiting {n}", form["seconds"])
 
 
 @function

@@ -12,6 +12,7 @@ from passoff.runtime.inputs.kinds import (
     FULL,
     MARK,
     Field,
+    entries_of,
     is_default,
     is_plain,
     kind_of,
@@ -127,7 +128,7 @@ class _Walk:
         if len(items) > self.left:
             raise _TooLarge
         entries = []
-        for key, value in _entries(items):
+        for key, value in entries_of(items):
             self.left += 1
             entries.append(f"{self.read(key)}:{self.read(value)}")
         return f"{{{','.join(sorted(entries))}}}"
@@ -196,7 +197,7 @@ class _Sample(_Walk):
         if left <= 0 or len(items) > max(left, _FEW):
             return f"{{{len(items)}~}}"
         by_key: dict[str, Any] = {}
-        for key, value in _entries(items):
+        for key, value in entries_of(items):
             before = self.left
             text = self.within(min(left // len(items), _FEW), key)
             self.left = min(self.left + 1, before)
@@ -208,11 +209,3 @@ class _Sample(_Walk):
 
 def _decode(value: str | bytes) -> str:
     return value if isinstance(value, str) else str(value, "latin-1")
-
-
-def _entries(items: Collection[Any]) -> list[tuple[Any, Any]]:
-    """Of a set, or of the items of a dict."""
-    # Copied in one go, since a step on another thread may be changing them.
-    if not isinstance(items, (set, frozenset)):
-        return [(k, None if type(k) is str and is_secret(k, v) else v) for k, v in list(items)]
-    return [(item, ...) for item in list(items)]

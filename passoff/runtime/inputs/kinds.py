@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from enum import Enum, Flag
@@ -15,7 +15,7 @@ from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel
 
-from passoff.runtime.inputs.masking import mask
+from passoff.runtime.inputs.masking import is_secret, mask
 from passoff.upload import Upload
 
 FULL = 250_000
@@ -258,10 +258,18 @@ def _equal(value: object, default: object) -> bool:
         return all(map(_equal, one[:], two[:]))
     if form == "record":
         return all(a[0] == b[0] and _equal(a[1], b[1]) for a, b in zip(one, two, strict=True))
-    entries = _entries(one)
-    return all(any(_equal(ours, theirs) for ours in entries) for theirs in _entries(two))
+    entries = entries_of(one)
+    return all(any(_equal(ours, theirs) for ours in entries) for theirs in entries_of(two))
 
 
 def is_plain(value: object, frozen: bool) -> bool:
     kind = kind_of(value)
     return kind is not _OPAQUE and not (frozen and kind.mutable)
+
+
+def entries_of(items: Collection[Any]) -> list[tuple[Any, Any]]:
+    """Of a set, or of the items of a dict."""
+    # Copied in one go, since a step on another thread may be changing them.
+    if not isinstance(items, (set, frozenset)):
+        return [(k, None if type(k) is str and is_secret(k, v) else v) for k, v in list(items)]
+    return [(item, ...) for item in list(items)]

@@ -1,18 +1,12 @@
 """Notices a step that returns with uncommitted writes, which a rollback would undo and no replay redo."""
 
 import asyncio
-import dis
-import gc
 import inspect
 import sys
-import sysconfig
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
-from functools import _lru_cache_wrapper, partial
-from pathlib import Path
-from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from passoff.integrations import databases
