@@ -1,6 +1,7 @@
 """What an attempt at a job has in common with an attempt at a fork."""
 
 import logging
+import traceback
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn, Protocol, TypeVar
@@ -93,6 +94,8 @@ class BaseAttempt:
 
     def forget(self) -> None:
         """Call after `run`. An exception keeps the handler's variables alive, such as a connection with a lock."""
+        if error := self.exception:
+            traceback.clear_frames(error.__traceback__)
         self.exception = None
 
     def resume(self) -> None:

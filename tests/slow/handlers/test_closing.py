@@ -1,5 +1,6 @@
 """After a failure, a timeout or a cancel: the handler's cleanup steps, each undo, and `on_end`."""
 
+import json
 import secrets
 import signal
 
@@ -7,7 +8,9 @@ import httpx
 import pytest
 
 from passoff import Client, ClientError
-from tests.support.stack import TOKEN, wait_for
+from tests.slow.handlers.app import FUNCTIONS
+from tests.support.dev import passoff
+from tests.support.stack import ROOT, TOKEN, wait_for
 
 KINDS = ["order", "async_order", "order_alone"]
 BEGUN = ["charge", "reserve", "lock"]
@@ -267,3 +270,24 @@ def test_on_end_hears_of_a_refused_form_and_of_a_skipped_job(own):
     for job in (skipped, refused):
         own.closed(job)
     assert own.ledger(skipped) + own.ledger(refused) == [["skipped", 2], ["failed", None]]
+
+
+def test_the_commands_say_why_and_offer_again_and_force(app):
+    def command(*arguments):
+        return passoff(app.folder, *arguments, PASSOFF_URL=app.url, PASSOFF_TOKEN=TOKEN)
+
+    app.closed(job := app.post("order", fail="pack", final=True, mended="commands"))
+    app.open_gate("commands")
+    assert "undone" in command("retry", job).stderr
+    assert app.closed(command("again", job).stdout.strip())["status"] == "finished"
+    assert command("retry", "--force", job).stdout == "queued\n"
+    assert app.closed(job)["status"] == "finished"
+
+
+def test_run_names_a_mistake_and_closes_the_job_before_its_stack_goes(tmp_path):
+    (ledger := tmp_path / "ledger").touch()
+    (tmp_path / "functions").mkdir()
+    (tmp_path / "functions/orders").symlink_to(FUNCTIONS / "orders")
+    done = passoff(tmp_path, "run", "order", "mistake=yes", LEDGER=str(ledger), PYTHONPATH=str(ROOT))
+    assert (done.returncode, "'Opening'" in done.stderr) == (1, True)
+    assert [json.loads(line)["mark"] for line in ledger.read_text().splitlines()][:-1] == [*BEGUN, "release", *UNDONE]
