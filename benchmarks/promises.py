@@ -41,7 +41,7 @@ def takeover_and_lateness():
         job = stack.post("squares", hold=0, gate="never")
         (first,) = wait_for(stack.ledger)
         killed = time.time()
-        next(worker for worker in workers if worker.children()[0].pid == first["pid"]).kill()
+        next(worker for worker in workers if worker.job_processes()[0].pid == first["pid"]).kill()
         lateness = []
         while len(stack.ledger(job)) < 2:
             posted = time.time()

@@ -135,7 +135,10 @@ class JobState(TypedDict, total=False):
     timeouts: int
     reached: int
     """How many records it had when those three were last reset."""
+    among: int
+    """For a suspect: how many suspects may run beside each other, itself included."""
     alone: bool
+    """It is to have a process of its own."""
     culprits: list[str]
     """The recorded failures that a retry by hand clears."""
     revivals: int

@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, SecretBytes, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    Field,
+    SecretBytes,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from redis.connection import parse_url
 
@@ -89,7 +98,14 @@ class Settings(BaseSettings):
     cron: bool = Field(default=True, description="true or false")
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
     idle: float = Field(default=60, ge=0, le=86400, description="a number of seconds from 0 to 86400")
+    growth: int = Field(default=512, ge=1, description="a number of MiB, from 1 up")
     grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
+
+    @field_validator("data", "files")
+    @classmethod
+    def _anchor(cls, place: Path | str | None) -> Path | str | None:
+        """A handler may call `os.chdir`."""
+        return place if not place or "://" in str(place) else type(place)(Path(place).absolute())
 
 
 def load_settings() -> Settings:

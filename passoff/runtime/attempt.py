@@ -88,6 +88,10 @@ class Attempt(BaseAttempt):
         may_finish = self.steps.protected_now > 0 and (journal.ended == "canceled" or journal.duties["reacted"])
         return bool(journal.closer) and not journal.lost and (self._is_undoing or journal.is_paused or may_finish)
 
+    @property
+    def is_cut_off(self) -> bool:
+        return super().is_cut_off and (self.journal.lost or not (self._steps and self._steps.protected_now))
+
     def forget(self) -> None:
         super().forget()
         if self._steps:

@@ -74,6 +74,12 @@ class BaseAttempt:
         """Its job has ended, and it has good reason to be running still."""
         return False
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Its job has been taken from it or ended from outside, and no step is running that has to finish."""
+        journal = self.journal
+        return (journal.lost and not journal.has_let_go) or bool(journal.ended and not journal.exit)
+
     async def run(self, done: Reply) -> None:
         """Unless `is_async`, run this with `drive`. It returns once none of the handler's code is running.
 

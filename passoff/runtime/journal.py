@@ -53,6 +53,8 @@ class Journal:
     closer: str | None = None
     """The job as which that runs."""
     is_paused = False
+    has_killed = False
+    """A subprocess of its code's has been, so what a step in flight returns means nothing."""
     on_change: Callable[[], None] = staticmethod(ignore)
     """Called, on any thread, when one of the first four changes."""
     is_closing_code: Callable[[], bool] = staticmethod(bool)

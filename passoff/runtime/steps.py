@@ -283,6 +283,8 @@ class Steps:
         except Exception as raised:
             error = raised
         step.has_returned = True
+        if journal.has_killed and not (step.undo or step.is_cleanup):
+            raise Interrupt
         if undo and not error:
             due = self.undos.returned(step.field, step.fn, undo, value)
             facts["undo"] = due.facts

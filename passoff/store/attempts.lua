@@ -211,7 +211,7 @@ function M.give_way(job)
 end
 
 function M.crash(job, cause)
-  require('leases').crashed(job, cause, true)
+  require('leases').crashed(job, cause, 1)
 end
 
 return M

@@ -14,6 +14,7 @@ local call, now = batch.call, clock.now
 local M = {}
 
 local MOST_STRAYS, MOST_REVOKED = 200, 1000
+local BEHIND_ONE_ALONE = 20
 local MOST_BYTES = 2 * tables.PAGE
 
 local function load(id)
@@ -106,10 +107,22 @@ local function earliest(claim, sources)
   return best, next_at
 end
 
+-- A job that needs a process of its own goes to a worker's supervisor, and any other to a shared process.
+local function is_for_another(claim, source, job)
+  return not job.state.parked and (source.isolate or job.state.alone or false) ~= claim.alone
+end
+
+local function has_room_for(claim, state)
+  if state.parked then return true end
+  return (not claim.alone or claim.processes > 0)
+    and (not state.among or claim.suspects < math.min(state.among, claim.among))
+end
+
 local function can_start(claim, source, job)
   local state = job and job.state
   return job and job.rq_status == 'queued' and state.status == 'queued' and job.origin == source.origin
-    and not (state.stale and state.stale <= now) and not (state.alone and claim.processes == 0) and not lingers(job)
+    and not (state.stale and state.stale <= now) and not lingers(job)
+    and not is_for_another(claim, source, job) and has_room_for(claim, state)
 end
 
 local function first_step(meta)
@@ -160,12 +173,13 @@ local function start(claim, source, last, before)
   else
     hand_out_with_followers(claim, source, last, before)
     lifecycle.start(job, claim.execution)
+    if claim.alone then claim.processes = claim.processes - #job.ids end
+    if state.among then claim.suspects, claim.among = claim.suspects + 1, math.min(claim.among, state.among) end
   end
   local count = #job.ids
   source.taken, source.length, source.share = source.taken + count, source.length - count, source.share - count
   source.head = nil
   if source.cap then source.cap.room = source.cap.room - count end
-  if source.isolate or state.alone then claim.processes = claim.processes - count end
 end
 
 -- Deals with a head that cannot start, so that it blocks nothing.
@@ -181,13 +195,15 @@ local function clear_head(claim, source, id, is_stray)
   jobs.each(origin, 'queued', {id}, claim.strays, function(job)
     if job.state.stale and job.state.stale <= now then
       lifecycle.skip_as_stale(job)
+    elseif is_for_another(claim, source, job) then
+      source.is_blocked = true
     elseif not can_start(claim, source, job) then
       local why = lingers(job) and 'lingering' or 'alone'
       lifecycle.vacate(job)
       lifecycle.schedule(job, now + (why == 'alone' and 1000 or 250), why)
     end
   end)
-  source.length = call('LLEN', origin.queued)
+  source.length = source.is_blocked and 0 or call('LLEN', origin.queued)
 end
 
 -- Returns whether the queue has more that this process could take.
@@ -209,7 +225,11 @@ local function take_turn(claim, turn, room)
   for _, source in ipairs(sources) do
     trim(source)
     local is_ready = source.has_strays or source.length > 0 and (not source.cap or source.cap.room > 0)
-    claim.waits[#claim.waits + 1] = {source.origin.name, is_ready and 0 or source.due and source.due - now or false}
+    local wait = is_ready and 0 or source.due and source.due - now or false
+    if source.is_blocked and not claim.alone then
+      claim.for_supervisor[#claim.for_supervisor + 1], wait = source.origin.name, BEHIND_ONE_ALONE
+    end
+    claim.waits[#claim.waits + 1] = {source.origin.name, wait}
     has_more = has_more or source.has_strays or is_open(claim, source)
   end
   return has_more
@@ -224,15 +244,27 @@ local function take(claim, turns, room)
   end
 end
 
+-- How many attempts these leases hold, and how many of those wait for a slot.
+local function count_held(leases)
+  local held, waiting = 0, 0
+  for lease in string.gmatch(leases, '%S+') do
+    held, waiting = held + call('ZCARD', keys.held .. lease), waiting + require('parking').count_resumed(lease)
+  end
+  return held, waiting
+end
+
 -- A process numbers its claims. One that is sent again gets the same jobs, and one that arrives late gets none.
-function M.claim(lease, number, room, processes, turns)
+function M.claim(lease, number, room, terms, turns)
   local key = keys.lease .. lease
-  local since, last = unpack(call('HMGET', key, 'since', 'claim'))
+  local since, last, siblings = unpack(call('HMGET', key, 'since', 'claim', 'siblings'))
   if not since then return false end
   local claim = {
-    execution = lease .. '-' .. number, processes = processes, size = 0, count = 0,
-    capped = {}, ids = {}, sets = {}, waits = {}, strays = {},
+    execution = lease .. '-' .. number, size = 0, count = 0,
+    alone = terms.processes ~= nil, processes = terms.processes or 0, suspects = terms.suspects, among = terms.among,
+    capped = {}, ids = {}, sets = {}, waits = {}, strays = {}, for_supervisor = {},
   }
+  local beside, waiting = count_held(siblings or '')
+  local free = beside > 0 and math.max(terms.slots - beside - call('ZCARD', keys.held .. lease), 0) or room
   last = tonumber(last) or 0
   if number == last then
     for id in string.gmatch(call('HGET', key, 'claimed'), '%S+') do
@@ -242,11 +274,12 @@ function M.claim(lease, number, room, processes, turns)
       end
     end
   elseif number > last then
-    take(claim, turns, room)
+    take(claim, turns, math.min(room, free))
     if #claim.ids > 0 then call('HSET', key, 'claim', number, 'claimed', table.concat(claim.ids, ' ')) end
   end
   return {
-    sets = claim.sets, waits = claim.waits, strays = claim.strays, since = since,
+    sets = claim.sets, waits = claim.waits, strays = claim.strays, for_supervisor = claim.for_supervisor, since = since,
+    beside = beside - waiting, is_crowded = free < room and claim.count == free,
     revoked = call('ZRANGE', keys.revoked .. lease, 0, MOST_REVOKED - 1), resumed = require('parking').resumed(lease),
   }
 end

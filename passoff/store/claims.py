@@ -29,6 +29,17 @@ class Turn(TypedDict):
     most: int
 
 
+class Terms(TypedDict):
+    slots: int
+    """The whole worker's."""
+    processes: int | None
+    """For the supervisor, which takes the jobs that need a process of their own: how many it can start."""
+    suspects: int
+    """How many are running."""
+    among: int
+    """The most that all of those allow."""
+
+
 class _Reply(TypedDict):
     sets: list[tuple[str, str, JobState, list[Any]]]
     """The origin, config and state of jobs that are alike, then each one's id, created_at, call, meta and data."""
@@ -37,10 +48,13 @@ class _Reply(TypedDict):
     revoked: list[str]
     resumed: list[str]
     since: str
+    for_supervisor: list[str]
+    beside: int
+    is_crowded: bool
 
 
 @operation
-def _claim(lease: str, number: int, room: int, processes: int, turns: list[Turn]) -> _Reply | Literal[False]: ...
+def _claim(lease: str, number: int, room: int, terms: Terms, turns: list[Turn]) -> _Reply | Literal[False]: ...
 @operation
 def survey(functions: list[str]) -> list[Wait]:
     """The functions' origins that have jobs, now or later."""
@@ -57,6 +71,12 @@ class Claim:
     """The attempts that wait in place, and may go on."""
     lapsed: bool
     """The lease lapsed since the last claim, so every earlier attempt has lost its job."""
+    for_supervisor: list[str]
+    """The origins at whose head is a job that needs a process of its own."""
+    beside: int
+    """How many jobs the worker's other processes are running."""
+    is_crowded: bool
+    """For that reason, the claim got less than its room."""
 
 
 class Claimer:
@@ -68,32 +88,29 @@ class Claimer:
         specs: Sequence[FunctionSpec],
         queues: Sequence[str] = (),
         ignore: Sequence[str] = (),
-        republish: bool = True,
+        published: Sequence[FunctionSpec] = (),
     ) -> None:
         self._store = store
         self.lease = lease
         self._worker = worker
         self._specs = specs
-        self._republish = republish
+        self._published = published
         self._filter = to_json({"queues": list(queues), "ignore": list(ignore)})
         self._claims = 0
         self._since: str | None = None
         self._is_serving = False
 
-    async def claim(self, turns: list[Turn], room: int, processes: int, *, serving: bool = True) -> Claim | None:
-        """Takes up to `room` jobs, of which up to `processes` may need a process of their own.
-
-        Returns None while the supervisor has yet to take out the lease.
-        """
+    async def claim(self, turns: list[Turn], room: int, terms: Terms, *, serving: bool = True) -> Claim | None:
+        """Takes up to `room` jobs. Returns None while the supervisor has yet to take out the lease."""
         self._claims += 1
-        reply = await self._store.call(_claim(self.lease, self._claims, room, processes, turns))
+        reply = await self._store.call(_claim(self.lease, self._claims, room, terms, turns))
         if not reply:
             return None
         earlier, self._since = self._since, reply["since"]
         lapsed = earlier != self._since
-        if lapsed and earlier and self._republish:
+        if lapsed and earlier and self._published:
             # Redis may have come back empty.
-            await self._store.catalog.publish(self._specs, replace=False)
+            await self._store.catalog.publish(self._published, replace=False)
         if lapsed or serving != self._is_serving:
             self._is_serving = serving
             names = [spec.name for spec in self._specs if serving]
@@ -104,7 +121,9 @@ class Claimer:
             waits = [(origin, wait if wait is False else max(wait, 20)) for origin, wait in waits]
         jobs = [job for alike in reply["sets"] for job in self._read_set(*alike)]
         revoked, resumed = map(leases.parse_entry, reply["revoked"]), map(leases.parse_entry, reply["resumed"])
-        return Claim(jobs, waits, [*revoked], [*resumed], lapsed)
+        return Claim(
+            jobs, waits, [*revoked], [*resumed], lapsed, reply["for_supervisor"], reply["beside"], reply["is_crowded"]
+        )
 
     def _read_set(self, origin: str, config_text: str, state: JobState, members: list[Any]) -> Iterator[ClaimedJob]:
         config = read_config(config_text)

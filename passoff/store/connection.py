@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from hiredis import ReplyError
@@ -31,6 +31,7 @@ _NEVER = 2**53
 _UNWRITABLE = ("OOM", "READONLY", "MISCONF")
 
 
+@cache
 def plain_client(url: str) -> BlockingRedis:
     """For RQ's objects, and so for a handler's `get_current_job().connection`. It connects on first use."""
     return BlockingRedis.from_url(url)
@@ -68,9 +69,12 @@ class Connection:
         self._wake = asyncio.Event()
         self._is_idle = False
         self._expected = 0
+        self.answered = 0
+        """How many operations have had their reply."""
         self._about_to_send: asyncio.Future[None] | None = None
         self._away = False
-        self._clock_offset: float | None = None
+        self.clock_offset: float | None = None
+        """From this machine's monotonic clock to Redis's."""
         self.is_outdated = asyncio.Event()
         """Set on finding that Redis holds an older format."""
         self._tasks = [self._loop.create_task(keep_running("connection", self._pump))]
@@ -102,14 +106,16 @@ class Connection:
 
     def now(self) -> float:
         """Seconds on Redis's clock, never early, as of the last reply."""
-        return time.time() if self._clock_offset is None else time.monotonic() + self._clock_offset
+        return time.time() if self.clock_offset is None else time.monotonic() + self.clock_offset
 
     def client(self) -> Redis:
         return Redis(connection_pool=self._pool)
 
-    def listen(self, channel: str, hear: Callable[[str | None], None]) -> None:
+    def listen(self, channel: str, hear: Callable[[str | None], None]) -> asyncio.Task[Any]:
         """Calls `hear` with each message, and with None on subscribing, since some may have been missed."""
         self._tasks.append(self._loop.create_task(keep_running(channel, partial(self._listen, channel, hear))))
+        self._tasks = [task for task in self._tasks if not task.done()]
+        return self._tasks[-1]
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -162,6 +168,7 @@ class Connection:
             # Those that queued up behind this batch have waited long enough too.
             values = [StoreAway(str(error)) for _ in range(len(self._waiting))]
         self._expected = max(self._expected - len(values), 0)
+        self.answered += len(values)
         for (_, op, reply), value in [(self._waiting.popleft(), value) for value in values]:
             try:
                 reply(value)
@@ -212,14 +219,14 @@ class Connection:
         if isinstance(reply, ReplyError):
             raise RedisError(self._explain(str(reply)))
         now, replies = reply[0], reply[1:]
-        self._clock_offset = (now + 1) / 1000 - sent
+        self.clock_offset = (now + 1) / 1000 - sent
         if not replies:
             raise RedisError("Redis met the request too late")
         return [value for call, raw in zip(calls, replies, strict=False) for value in call.values(raw)]
 
     async def _run(self, command: str, code: str, batch: list[bytes], patience: float) -> Any:
         # Redis drops a batch that it meets after we have given up, so a refused post does not run after all.
-        deadline = _NEVER if self._clock_offset is None else int((self.now() + patience - 0.5) * 1000)
+        deadline = _NEVER if self.clock_offset is None else int((self.now() + patience - 0.5) * 1000)
         await self._wire.send(command, code, 0, FORMAT, "retrying" if self._retrying else deadline, *batch)
         return await self._wire.receive(patience)
 

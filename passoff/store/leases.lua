@@ -14,7 +14,8 @@ local shares = require('shares')
 local call, now = batch.call, clock.now
 local M = {}
 
-local CRASHES_TO_RUN_ALONE, OWN_CRASHES_TO_FAIL, CRASHES_TO_FAIL = 2, 3, 12
+local OWN_CRASHES_TO_FAIL, CRASHES_TO_FAIL = 3, 20
+local MOST_ALONE, NARROWING = 8, 4
 local MOST_AT_ONCE, MOST_INSPECTED = 300, 100
 local PUBLISH_AFTER = 250
 
@@ -61,21 +62,33 @@ local function reset_counts_on_progress(job)
   local state, reached = job.state, call('HLEN', keys.steps .. attachments.records_of(job))
   if reached ~= state.reached then
     state.reached, state.crashes, state.own_crashes, state.timeouts = reached, nil, nil, nil
+    state.among = nil
   end
 end
 
--- The process that ran this job died. `own` says that it ran no other.
-function M.crashed(job, cause, own)
-  local state = job.state
+-- How many suspects may run beside each other after this crash of `count` jobs, if the job is one by now. Each further
+-- crash narrows the search. A kill may well have come from outside, as may the end of a whole worker.
+local function narrow(state, kind, count)
+  local group = state.among or count
+  local is_few = group <= NARROWING * MOST_ALONE
+  if state.crashes < ((kind == 'worker' or kind == 'killed' and not is_few) and 3 or 2) then return state.among end
+  if kind ~= 'worker' and is_few then return math.min(state.among or MOST_ALONE, MOST_ALONE) end
+  return math.ceil(group / NARROWING)
+end
+
+-- The process that ran this job died, with `count` jobs in all.
+function M.crashed(job, cause, count)
+  local state, kind = job.state, cause.kind
   lifecycle.vacate(job, cause.message)
   reset_counts_on_progress(job)
   state.crashes = (state.crashes or 0) + 1
-  state.own_crashes = (state.own_crashes or 0) + (own and 1 or 0)
+  state.own_crashes = (state.own_crashes or 0) + ((kind == 'own' or state.among == 1) and 1 or 0)
   if state.own_crashes >= OWN_CRASHES_TO_FAIL or state.crashes >= CRASHES_TO_FAIL then
     local message = string.format('%s That happened %d times in a row at the same step.', cause.message, state.crashes)
     return forks.give_up(job, cause.result, message)
   end
-  state.alone = state.crashes >= CRASHES_TO_RUN_ALONE or nil
+  state.among = narrow(state, kind, count)
+  state.alone = state.among and state.among <= MOST_ALONE or nil
   lifecycle.enqueue_first(job, 'crash')
 end
 
@@ -89,47 +102,51 @@ local function timed_out(job, result)
   lifecycle.schedule(job, now + 1000, 'retry')
 end
 
--- How long Redis has been within reach. A gap in everyone's heartbeats means that it was away.
+-- How long Redis has been within reach. A gap in everyone's heartbeats means that it was away, or its clock jumped.
 local function time_since_outage(length)
   local heard, back = unpack(call('HMGET', keys.clock, 'heard', 'back'))
-  back = heard and now - heard > math.max(length / 3, 700) and now or tonumber(back) or 0
+  back = heard and math.abs(now - heard) > math.max(length / 3, 700) and now or tonumber(back) or 0
   call('HSET', keys.clock, 'heard', now, 'back', back)
   return now - back
 end
 
 -- Timeouts are judged here and not by maintenance, so that the job of a dead worker resumes instead of timing out.
-function M.renew(lease, worker, length, timeout_result)
+function M.renew(lease, worker, length, timeout_result, siblings)
   local key, held = keys.lease .. lease, keys.held .. lease
   call('ZADD', keys.leases, now + length, lease)
-  call('HSET', key, 'worker', worker, 'beat', now, 'length', length)
+  executions.beat(lease, 'worker', worker, 'length', length, 'siblings', table.concat(siblings, ' '))
   call('HSETNX', key, 'since', now)
   -- Work that was done while Redis was away gets a moment to be recorded.
-  for _, entry in ipairs(time_since_outage(length) > 1000 and clock.ripe(held, MOST_AT_ONCE) or {}) do
+  local age = executions.age(lease)
+  local overdue = time_since_outage(length) > 1000
+    and call('ZRANGEBYSCORE', held, '-inf', age, 'LIMIT', 0, MOST_AT_ONCE)
+  for _, entry in ipairs(overdue or {}) do
     local job = job_held_by(entry)
     if job then timed_out(job, timeout_result) end
     if batch.is_spent() then break end
   end
   for _, entry in ipairs(call('ZRANDMEMBER', held, MOST_INSPECTED)) do
     local job = job_held_by(entry)
-    if job and not job.state.published and now - job.state.started > PUBLISH_AFTER then
+    if job and not job.state.published and math.abs(now - job.state.started) > PUBLISH_AFTER then
       executions.publish(job)
       record.save(job)
     end
   end
   require('parking').inspect(lease)
-  local oldest = call('ZRANGE', keys.revoked .. lease, 0, 0, 'WITHSCORES')[2]
-  return oldest and now - oldest or 0
+  local latest = call('ZRANGE', keys.revoked .. lease, -1, -1, 'WITHSCORES')[2]
+  return latest and {since = age - latest, live = call('ZCARD', held)} or false
 end
 
 function M.reclaim(lease, cause)
   local held, revoked, count = keys.held .. lease, keys.revoked .. lease, 0
   stop_serving(lease)
   call('DEL', keys.lease .. lease)
+  local total = call('ZCARD', held)
   -- Each goes to the front of its queue, so the latest goes first.
   for _, entry in ipairs(call('ZREVRANGE', held, 0, MOST_AT_ONCE - 1)) do
     local job = job_held_by(entry)
     if job and cause then
-      M.crashed(job, cause)
+      M.crashed(job, cause, total)
     elseif job then
       lifecycle.vacate(job, 'The worker stopped during a step.')
       lifecycle.enqueue_first(job, 'restart')
@@ -143,9 +160,15 @@ function M.reclaim(lease, cause)
   return {count = count, more = more}
 end
 
+-- A lease whose last beat was before the clock jumped back.
+local function left_in_the_future()
+  local lease, lapses = unpack(call('ZRANGE', keys.leases, -1, -1, 'WITHSCORES'))
+  return lease and lapses - (call('HGET', keys.lease .. lease, 'length') or 0) > now + 1000 and lease
+end
+
 -- After an outage, every worker gets one lease's time to come back.
 function M.reclaim_lapsed(length, cause)
-  local lease = time_since_outage(length) > length and clock.ripe(keys.leases, 1)[1]
+  local lease = time_since_outage(length) > length and (clock.ripe(keys.leases, 1)[1] or left_in_the_future())
   if lease then M.reclaim(lease, cause) end
   return lease and true
 end

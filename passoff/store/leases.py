@@ -1,10 +1,10 @@
 """Leases. A job process has one, for all its attempts, and its supervisor renews it."""
 
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from passoff.store.connection import Connection
 from passoff.store.operation import operation
-from passoff.store.results import Cause, ResultEntry, cause_of
+from passoff.store.results import Cause, ResultEntry
 
 
 class Entry(NamedTuple):
@@ -15,14 +15,25 @@ class Entry(NamedTuple):
     origin: str
 
 
+class Lingering(TypedDict):
+    """For a process that has kept attempts which were taken from it."""
+
+    since: int
+    """Milliseconds since the latest was."""
+    live: int
+    """How many others it has."""
+
+
 class _Reclaimed(TypedDict):
     count: int
     more: bool
 
 
 @operation
-def renew(lease: str, worker: str, length: int, timeout_result: ResultEntry) -> int:
-    """Also times attempts out. Returns for how many milliseconds the process has kept one that was taken from it."""
+def renew(
+    lease: str, worker: str, length: int, timeout_result: ResultEntry, siblings: list[str]
+) -> Lingering | Literal[False]:
+    """Also times attempts out. `siblings` are the worker's other leases, with which this one shares its slots."""
 
 
 @operation
@@ -52,11 +63,11 @@ def run(commands: list[tuple[Any, ...]]) -> object:
 def _reclaim(lease: str, cause: Cause | None) -> _Reclaimed: ...
 
 
-async def reclaim(connection: Connection, lease: str, cause: str | None) -> int:
+async def reclaim(connection: Connection, lease: str, cause: Cause | None) -> int:
     """Hands a dead process's jobs on, and returns how many. With no `cause` it stopped on purpose."""
     count = 0
     while True:
-        done = await connection.call(_reclaim(lease, cause_of(cause) if cause else None))
+        done = await connection.call(_reclaim(lease, cause))
         count += done["count"]
         if not done["more"]:
             return count

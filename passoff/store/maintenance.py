@@ -12,12 +12,12 @@ from passoff.store import callbacks, catalog, closing, cron, leases, stock
 from passoff.store.errors import StoreAway
 from passoff.store.migrations import migrate_when_needed
 from passoff.store.operation import Op, operation
-from passoff.store.results import cause_of, failure_entry
+from passoff.store.results import crash_of, failure_entry
 from passoff.store.store import Store
 
 Service = Callable[[Store], Awaitable[None]]
 
-_LAPSED = cause_of("The worker running this job stopped answering.")
+_LAPSED = crash_of("worker", "The worker running this job stopped answering.")
 _REMOVED = failure_entry("The function was removed.")
 _ORIGINS_AT_ONCE = 50
 

@@ -41,6 +41,10 @@ function M.resumed(lease)
   return call('ZRANGEBYSCORE', keys.parked .. lease, RESUMED, RESUMED, 'LIMIT', 0, MOST_AT_ONCE)
 end
 
+function M.count_resumed(lease)
+  return call('ZCOUNT', keys.parked .. lease, RESUMED, RESUMED)
+end
+
 function M.wake(job, fields)
   local key, entry = place(job, job.state.execution)
   defer('ZREM', key, entry)

@@ -2,7 +2,7 @@
 
 import zlib
 from base64 import b64decode, b64encode
-from typing import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from pydantic_core import to_json
 
@@ -12,11 +12,16 @@ ResultEntry = list[str | bytes]
 """Fields and their values, in turn."""
 
 
+Crash = Literal["own", "shared", "killed", "worker"]
+"""What died: a process with one job; one with many, by itself or by SIGKILL; or its whole worker."""
+
+
 class Cause(TypedDict):
     """Why Passoff itself ends an attempt or a job."""
 
     message: str
     result: ResultEntry
+    kind: NotRequired[Crash]
 
 
 def write_value(value_json: bytes) -> bytes:
@@ -41,6 +46,10 @@ def failure_entry(text: str) -> ResultEntry:
 
 def cause_of(message: str) -> Cause:
     return {"message": message, "result": failure_entry(message)}
+
+
+def crash_of(kind: Crash, message: str) -> Cause:
+    return cause_of(message) | {"kind": kind}
 
 
 def placeholder(uid: str, file: FileRef) -> bytes:

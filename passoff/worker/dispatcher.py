@@ -1,96 +1,77 @@
-"""Claims jobs and keeps many attempts running at once."""
+"""Claims jobs under one lease, and keeps their attempts running."""
 
 import asyncio
-import logging
-import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
-from passoff.definition import Definition
 from passoff.model.record import ClaimedJob
 from passoff.runtime.journal import ignore
-from passoff.store import leases
-from passoff.store.claims import Claim, Claimer, survey
+from passoff.store import Store, leases
+from passoff.store.claims import Claim, Claimer, Terms, survey
 from passoff.store.leases import Entry
-from passoff.worker.executors import Executor, Host, IsolatedExecutor, SharedExecutor
+from passoff.worker.executors import Executor
 from passoff.worker.parking import Parking, most_parked
 from passoff.worker.rotation import Rotation
 
-log = logging.getLogger("passoff.worker")
-
-MAX_PROCESSES = max(8, os.cpu_count() or 1)
 _LARGEST_CLAIM = 200
 _LOOK_AGAIN = 1.0
+# Nothing announces that another of the worker's processes has freed a slot.
+_WHILE_CROWDED = 0.03
 _BURST, _WAIT_FOR_WRITES = 16, 0.03
 _SURVEY_EVERY = 0.2
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        host: Host,
-        claimer: Claimer,
-        rotation: Rotation,
-        definitions: dict[str, Definition],
-        root: Path,
-        concurrency: int,
-        request_replacement: Callable[[], None],
-    ) -> None:
-        self._host = host
-        self._claimer = claimer
-        self._rotation = rotation
+    def __init__(self, store: Store, claimer: Claimer, rotation: Rotation, concurrency: int) -> None:
+        self._store, self._claimer, self._rotation, self._concurrency = store, claimer, rotation, concurrency
         self.is_registered = asyncio.Event()
-        self._definitions = definitions
-        self._root = root
-        self._concurrency = concurrency
-        self._request_replacement = request_replacement
         self.runs: dict[tuple[str, str], Executor] = {}
         self._revoked: dict[Executor, float] = {}
+        self._suspects: dict[Executor, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._isolated: set[Executor] = set()
         self._obeyed: set[Entry] = set()
-        self._resumable = 0
+        self._resumable = self._beside = 0
         self._draining = False
         self._wake = asyncio.Event()
-        host.is_full = lambda: self.running >= concurrency
-        host.on_abandoned = self._notice_abandoned
-        host.parking = Parking(most_parked(concurrency), partial(host.loop.call_soon_threadsafe, self._notice_parked))
-        self._parked = host.parking.parked
+        notice_parked = partial(asyncio.get_running_loop().call_soon_threadsafe, self._notice_parked)
+        self.parking = Parking(most_parked(concurrency), notice_parked)
+        self._parked = self.parking.parked
         self._failure: BaseException | None = None
 
     async def run(self) -> None:
         """Returns when drained."""
-        store, rotation = self._host.store, self._rotation
-        store.connection.listen("passoff:wake", self._hear)
+        store, rotation = self._store, self._rotation
+        listening = store.connection.listen("passoff:wake", self.hear)
         ending = 0
-        while not self.is_drained():
-            if self._failure:
-                raise self._failure
-            self._wake.clear()
-            room, processes = self._room(ending), self._processes()
-            turns = rotation.plan(room, processes)
-            serving = not self._draining and store.files.is_shared
-            claim = await self._claimer.claim(turns, room, processes, serving=serving)
-            self._accept(claim)
-            self._notice_stuck()
-            ending = await self._pace(len(claim.jobs) if claim else 0)
-            if not claim:
-                await asyncio.sleep(0.05)
-            elif not rotation.plan(self._room(ending), self._processes()):
-                ending = 0
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(rotation.seconds_until_due(), _LOOK_AGAIN)):
-                        await self._wake.wait()
+        try:
+            while not self.is_drained():
+                if self._failure:
+                    raise self._failure
+                self._wake.clear()
+                self._look()
+                room, terms = self._room(ending), self._terms()
+                turns = rotation.plan(room, terms["processes"] or 0)
+                claim = await self._claimer.claim(turns, room, terms, serving=self._is_serving())
+                self._accept(claim)
+                for run in self._stuck():
+                    self._deal_with_stuck(run)
+                ending = await self._pace(len(claim.jobs) if claim else 0)
+                if not claim or claim.is_crowded:
+                    ending = 0
+                    await self._idle(_WHILE_CROWDED)
+                elif not rotation.plan(self._room(ending), self._processes() or 0):
+                    ending = 0
+                    await self._wait_for_change()
+        finally:
+            listening.cancel()
 
     async def survey(self) -> NoReturn:
         """Finds the work that nothing announces, such as that from stock RQ's `enqueue`."""
         while True:
-            waits = await self._host.store.call(survey(self._rotation.functions))
-            if sum(self._rotation.hear(origin, wait) for origin, wait in waits) and self._room():
+            waits = await self._store.call(survey(self._surveyed()))
+            if sum(self._rotation.hear(origin, wait) for origin, wait in waits) and self._has_slots():
                 self._wake.set()
             await asyncio.sleep(_SURVEY_EVERY + len(waits) / 1000)
 
@@ -98,10 +79,75 @@ class Dispatcher:
         """Takes no more jobs, and hands each one back at its next step boundary."""
         if not self._draining:
             self._draining = True
-            self._request_replacement()
             for run in self.runs.values():
                 run.drain()
             self._wake.set()
+
+    def hear(self, message: str | None) -> None:
+        words = message.split() if message else ["!revoked"]
+        is_called = "!revoked" in words or f"!{self._claimer.lease}" in words
+        if (sum(map(self._rotation.hear, filter(self._is_news, words))) and self._has_slots()) or is_called:
+            self._wake.set()
+
+    def is_drained(self) -> bool:
+        return self._draining and not self._live()
+
+    @property
+    def running(self) -> int:
+        return len(self.runs) - len(self._parked)
+
+    def _executor_for(self, job: ClaimedJob) -> Executor:
+        raise NotImplementedError
+
+    def _deal_with_stuck(self, run: Executor) -> None:
+        """Its attempt has been over for a lease, but its code runs on."""
+        raise NotImplementedError
+
+    def _look(self) -> None:
+        """Before each claim."""
+
+    def _ended(self, run: Executor) -> None:
+        """Just before it leaves `runs`."""
+
+    def _processes(self) -> int | None:
+        """If each job gets a process of its own: how many more may start."""
+        return None
+
+    def _is_news(self, origin: str) -> bool:
+        return True
+
+    def _surveyed(self) -> list[str]:
+        return self._rotation.functions
+
+    def _is_serving(self) -> bool:
+        return not self._draining and self._store.files.is_shared
+
+    def _has_slots(self) -> bool:
+        return self._is_serving() and self.running + self._resumable < self._concurrency
+
+    def _room(self, ending: int = 0) -> int:
+        free = self._concurrency - self.running - self._resumable + ending
+        return max(0, min(free, _LARGEST_CLAIM)) if self._is_serving() else 0
+
+    def _terms(self) -> Terms:
+        suspects = [among for run, among in self._suspects.items() if run not in self._parked]
+        among = min(suspects, default=self._concurrency)
+        return {"slots": self._concurrency, "processes": self._processes(), "suspects": len(suspects), "among": among}
+
+    def _live(self) -> list[Executor]:
+        running = (run for run in self.runs.values() if run not in self._parked)
+        return [run for run in running if run not in self._revoked or run.is_closing]
+
+    async def _wait_for_change(self) -> None:
+        await self._idle(_WHILE_CROWDED if self._resumable and self._beside else _LOOK_AGAIN)
+
+    async def _idle(self, seconds: float) -> bool:
+        """Returns whether something has happened."""
+        due = self._rotation.seconds_until_due()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(due, seconds)):
+                return await self._wake.wait()
+        return due <= seconds
 
     async def _pace(self, claimed: int) -> int:
         """The jobs of a burst may well be quick, and cost Redis least if the next claim goes with their last writes.
@@ -110,7 +156,7 @@ class Dispatcher:
         """
         if claimed < _BURST or not self._rotation.has_work:
             return 0
-        connection = self._host.store.connection
+        connection = self._store.connection
         connection.expect(claimed)
         if self._room() >= _LARGEST_CLAIM:
             return 0
@@ -118,25 +164,6 @@ class Dispatcher:
             async with asyncio.timeout(_WAIT_FOR_WRITES):
                 await connection.next_batch()
         return sum(run.is_ending for run in self.runs.values())
-
-    @property
-    def running(self) -> int:
-        return len(self.runs) - len(self._parked)
-
-    def _room(self, ending: int = 0) -> int:
-        if self._draining or not self._host.store.files.is_shared:
-            return 0
-        return max(0, min(self._concurrency - self.running - self._resumable + ending, _LARGEST_CLAIM))
-
-    def _processes(self) -> int:
-        """How many more may start."""
-        return max(0, MAX_PROCESSES - len(self._isolated - self._parked))
-
-    def _hear(self, message: str | None) -> None:
-        words = message.split() if message else ["!revoked"]
-        is_called = "!revoked" in words or f"!{self._claimer.lease}" in words
-        if (sum(map(self._rotation.hear, words)) and self._room()) or is_called:
-            self._wake.set()
 
     def _accept(self, claim: Claim | None) -> None:
         if not claim or claim.lapsed:
@@ -148,7 +175,9 @@ class Dispatcher:
         self.is_registered.set()
         self._rotation.claimed(claim.jobs, claim.waits)
         for job in claim.jobs:
-            run = self.runs[job.id, job.execution] = self._run_for(job)
+            run = self.runs[job.id, job.execution] = self._executor_for(job)
+            if among := job.state.get("among"):
+                self._suspects[run] = among
             if self._draining:
                 run.drain()
             task = asyncio.create_task(self._watch(run))
@@ -157,6 +186,7 @@ class Dispatcher:
         for entry in set(claim.revoked) - self._obeyed:
             self._revoke(entry)
         self._obeyed = set(claim.revoked)
+        self._beside = claim.beside
         self._resume(claim.resumed)
 
     def _run_of(self, entry: Entry) -> Executor | None:
@@ -173,7 +203,7 @@ class Dispatcher:
             self._revoked.setdefault(run, time.monotonic())
             run.revoke(for_good=entry.id != run.job.id)
         else:
-            self._host.store.connection.send(leases.release(*entry, None), ignore)
+            self._store.connection.send(leases.release(*entry, None), ignore)
 
     def _resume(self, entries: list[Entry]) -> None:
         """Those that find no slot come before any new job."""
@@ -181,31 +211,25 @@ class Dispatcher:
         for run in map(self._run_of, entries):
             if run not in self._parked or not run:
                 continue
-            if self.running < self._concurrency and (run not in self._isolated or self._processes()):
+            if self.running + self._beside < self._concurrency and self._processes() != 0:
                 self._parked.discard(run)
                 run.resume()
             else:
                 self._resumable += 1
 
-    def _run_for(self, job: ClaimedJob) -> Executor:
-        definition = self._definitions[job.function]
-        if job.state.get("alone") or definition.spec.isolate:
-            self._isolated.add(run := IsolatedExecutor(self._host, self._root / definition.folder, job))
-            return run
-        return SharedExecutor(self._host, definition, job)
-
     async def _watch(self, run: Executor) -> None:
         let_go = await run.wait()
-        if not self._room() or run in self._isolated:
+        if not self._room() or self._processes() == 0 or self._beside:
             self._wake.set()
+        self._ended(run)
         del self.runs[run.job.id, run.job.execution]
         self._revoked.pop(run, None)
-        self._isolated.discard(run)
-        self._host.parking.set_parked(run, False)
+        self._suspects.pop(run, None)
+        self.parking.set_parked(run, False)
         if not let_go:
             job = run.job
             files = (job.job_id, job.uid) if run.may_have_files else None
-            await self._host.store.call(leases.release(job.id, job.execution, job.origin, files))
+            await self._store.call(leases.release(job.id, job.execution, job.origin, files))
 
     def _watched(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -215,35 +239,9 @@ class Dispatcher:
             self._wake.set()
 
     def _notice_parked(self) -> None:
-        for run in list(self._isolated & self._parked)[MAX_PROCESSES:]:
-            run.revoke(for_good=True)
         self._wake.set()
-
-    def _notice_abandoned(self) -> None:
-        if not self._draining:
-            log.info("A job goes on elsewhere, and its cleanup blocks here must not run. Replacing the process.")
-            self.drain()
 
     def _stuck(self) -> list[Executor]:
         now = time.monotonic()
         self._revoked |= {run: now for run in self._revoked if run.is_closing}
-        return [run for run, since in self._revoked.items() if since < now - self._host.store.settings.lease]
-
-    def _notice_stuck(self) -> None:
-        for run in self._stuck():
-            if run in self._isolated:
-                run.revoke(for_good=True)
-            elif not self._draining:
-                about = {"job_id": run.job.job_id}
-                log.warning("The attempt is over, but its code runs on. Replacing the process.", extra=about)
-                self.drain()
-
-    def is_drained(self) -> bool:
-        if not self._draining:
-            return False
-        live = [run for run in self.runs.values() if run not in self._parked]
-        live = [run for run in live if run not in self._revoked or run.is_closing]
-        if any(isinstance(run, SharedExecutor) and run.blocks_the_loop() for run in self._stuck()):
-            # The other `async def` handlers will never reach a step boundary.
-            live = [run for run in live if not (isinstance(run, SharedExecutor) and run.is_async)]
-        return not live
+        return [run for run, since in self._revoked.items() if since < now - self._store.settings.lease]

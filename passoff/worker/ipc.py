@@ -10,8 +10,9 @@ import traceback
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
+from passoff.process.children import kill_tree
 from passoff.process.lifeline import die_with_parent
 
 FIXED_HASHES = {"PYTHONHASHSEED": "0"}
@@ -50,21 +51,25 @@ class ForkedProcess:
         return code
 
 
+class Process(Protocol):
+    @property
+    def pid(self) -> int: ...
+    @property
+    def returncode(self) -> int | None: ...
+
+    async def wait(self) -> int: ...
+
+
 class Child:
     """The parent's end."""
 
-    def __init__(
-        self,
-        process: asyncio.subprocess.Process | ForkedProcess,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
+    def __init__(self, process: Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.process = process
         self._reader, self._writer = reader, writer
+        self._lifeline: int | None = None
 
     @classmethod
-    async def start(cls, module: str, orders: dict[str, Any], *, own_group: bool = False) -> "Child":
-        ours, theirs = socket.socketpair()
+    async def start(cls, module: str, ours: socket.socket, theirs: socket.socket) -> "Child":
         with theirs:
             # -P: a file in the working folder must not stand in for a library.
             process = await asyncio.create_subprocess_exec(
@@ -72,17 +77,22 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 env=os.environ | FIXED_HASHES,
-                start_new_session=own_group,
             )
-        return await cls.adopt(process, ours, orders)
+        return await cls.adopt(process, ours)
 
     @classmethod
-    async def adopt(
-        cls, process: asyncio.subprocess.Process | ForkedProcess, ours: socket.socket, orders: dict[str, Any]
-    ) -> "Child":
-        reader, writer = await asyncio.open_connection(sock=ours, limit=2**24)
-        writer.write(json.dumps(orders).encode() + b"\n")
-        return cls(process, reader, writer)
+    async def adopt(cls, process: Process, ours: socket.socket) -> "Child":
+        return cls(process, *await asyncio.open_connection(sock=ours, limit=2**26))
+
+    def send(self, **message: Any) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps(message).encode() + b"\n")
+
+    def lifeline(self) -> str:
+        """For the child's `lead_group`."""
+        unused, self._lifeline = os.pipe()
+        os.close(unused)
+        return f"/proc/{os.getpid()}/fd/{self._lifeline}"
 
     async def messages(self) -> AsyncIterator[dict[str, Any]]:
         with suppress(ConnectionError):
@@ -94,8 +104,27 @@ class Child:
             with suppress(ProcessLookupError):
                 os.kill(self.process.pid, signum)
 
-    async def wait(self) -> int:
+    def kill(self) -> None:
+        """With those of its descendants that have left its group."""
+        if self.process.returncode is None:
+            kill_tree(self.process.pid)
+
+    async def follow(self, hear: Callable[[dict[str, Any]], object]) -> int:
+        """Passes its messages on until it has ended, and returns its exit code."""
+
+        async def listen() -> None:
+            async for message in self.messages():
+                hear(message)
+
+        listening = asyncio.create_task(listen())
+        # A process that the child forked may hold the socket open, so only the child's own end counts.
         code = await self.process.wait()
+        if self._lifeline is not None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            os.close(self._lifeline)
+        await asyncio.wait([listening], timeout=0.2)
+        listening.cancel()
         self._writer.close()
         return code
 
@@ -116,22 +145,47 @@ class ParentLink:
         die_with_parent()
         # Ctrl-C reaches the whole group. The parent decides what it means.
         signal.signal(signal.SIGINT, lambda *_: None)
-        os.register_at_fork(after_in_child=_restore_signals)
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
-        with self._socket.makefile("rb") as lines:
-            self.orders: dict[str, Any] = json.loads(lines.readline())
+        self.socket = socket.socket(fileno=descriptor)
+        self.socket.set_inheritable(False)
+        self._unread = b""
+
+    def receive(self) -> dict[str, Any]:
+        """Waits for the next message."""
+        while b"\n" not in self._unread:
+            self._read()
+        line, _, self._unread = self._unread.partition(b"\n")
+        message: dict[str, Any] = json.loads(line)
+        return message
+
+    def listen(self, hear: Callable[[dict[str, Any]], None]) -> None:
+        def pass_on() -> None:
+            while b"\n" in self._unread:
+                hear(self.receive())
+
+        def on_data() -> None:
+            self._read()
+            pass_on()
+
+        asyncio.get_running_loop().add_reader(self.socket.fileno(), on_data)
+        pass_on()
 
     def tell(self, **message: Any) -> None:
         # A frozen parent reads nothing, and must not hold the child up.
         with suppress(OSError):
-            self._socket.send(json.dumps(message).encode() + b"\n", socket.MSG_DONTWAIT)
+            self.socket.send(json.dumps(message).encode() + b"\n", socket.MSG_DONTWAIT)
 
-    def exit_when_cut(self) -> None:
-        asyncio.get_running_loop().add_reader(self._socket.fileno(), exit_now, 1)
+    def insist(self, **message: Any) -> None:
+        """For a message that may be long, or must not be lost."""
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def _read(self) -> None:
+        try:
+            self._unread += self.socket.recv(65536) or exit_now(1)
+        except ConnectionError:
+            exit_now(1)
 
 
-def _restore_signals() -> None:
+def restore_signals() -> None:
     """For a process that a handler forks. It would ignore SIGTERM, and pass it on to our event loop as our own."""
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,22 +1,30 @@
-"""The process in which one job runs alone."""
+"""A job process that runs one attempt, on its main thread. The supervisor holds the job's lease."""
 
 import asyncio
-import signal
-import sys
-from functools import partial
-from pathlib import Path
+import threading
+import traceback
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, NoReturn
 
 import uvloop
 
 from passoff.definition import Definition
 from passoff.model.record import ClaimedJob
-from passoff.model.settings import Settings, load_settings
-from passoff.process import logs
-from passoff.store import Store, overview
+from passoff.model.settings import Settings
+from passoff.runtime.base import BaseAttempt
+from passoff.store import Store
 from passoff.store.leases import pulse
-from passoff.worker.executors import RESUME, REVOKE, Host, SharedExecutor
+from passoff.worker.executors import SharedExecutor
+from passoff.worker.host import Host
 from passoff.worker.ipc import ParentLink, exit_now
-from passoff.worker.loader import load_folder
+
+_for_main: SimpleQueue[Callable[[], object]] = SimpleQueue()
+
+
+class _Host(Host):
+    def start_thread(self, work: Callable[[], object], attempt: BaseAttempt | None) -> None:
+        _for_main.put(work)
 
 
 class _Executor(SharedExecutor):
@@ -25,6 +33,15 @@ class _Executor(SharedExecutor):
     def __init__(self, parent: ParentLink, host: Host, definition: Definition, job: ClaimedJob) -> None:
         super().__init__(host, definition, job)
         self._parent = parent
+
+    def obey(self, message: dict[str, Any]) -> None:
+        match message["do"]:
+            case "drain":
+                self.drain()
+            case "resume":
+                self.resume()
+            case "revoke":
+                self.revoke(for_good=False)
 
     def set_parked(self, parked: bool) -> None:
         self._parent.tell(parked=parked)
@@ -36,30 +53,26 @@ class _Executor(SharedExecutor):
         self._parent.tell(protected=protected)
 
 
-async def _run(settings: Settings, parent: ParentLink, definition: Definition, job: ClaimedJob) -> None:
-    parent.exit_when_cut()
+def run(settings: Settings, parent: ParentLink, definition: Definition, orders: dict[str, Any]) -> NoReturn:
+    def serve_redis() -> None:
+        try:
+            uvloop.run(_attempt(settings, parent, definition, orders))
+        except BaseException:
+            traceback.print_exc()
+        exit_now(1)
+
+    threading.Thread(target=serve_redis, name="passoff-redis", daemon=True).start()
+    while True:
+        _for_main.get()()
+
+
+async def _attempt(settings: Settings, parent: ParentLink, definition: Definition, orders: dict[str, Any]) -> None:
     async with Store(settings, retrying=True, listening=False) as store:
-        await store.call(overview.ping())
-        run, loop = _Executor(parent, Host(store), definition, job), asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, run.drain)
-        loop.add_signal_handler(RESUME, run.resume)
-        loop.add_signal_handler(REVOKE, partial(run.revoke, for_good=False))
-        waiting = asyncio.create_task(run.wait())
-        while not waiting.done() and not run.is_lost:
-            parent.tell(closing=run.is_closing)
-            await asyncio.wait([waiting], timeout=pulse(settings.lease))
-        if waiting.done():
-            waiting.result()
+        store.connection.clock_offset = orders["clock_offset"]
+        executor = _Executor(parent, _Host(store), definition, ClaimedJob(**orders["job"]))
+        parent.listen(executor.obey)
+        waiting = asyncio.create_task(executor.wait())
+        while not (await asyncio.wait([waiting], timeout=pulse(settings.lease)))[0] and not executor.is_lost:
+            parent.tell(closing=executor.is_closing)
+        parent.tell(let_go=waiting.done() and waiting.result())
         exit_now(0)
-
-
-def main() -> None:
-    parent, settings = ParentLink(int(sys.argv[1])), load_settings()
-    logs.configure(settings)
-    job = ClaimedJob(**parent.orders["job"])
-    definitions = {each.spec.name: each for each in load_folder(Path(parent.orders["folder"]))}
-    uvloop.run(_run(settings, parent, definitions[job.function], job))
-
-
-if __name__ == "__main__":
-    main()

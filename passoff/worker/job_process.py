@@ -1,43 +1,37 @@
-"""The process that imports the handlers and runs the jobs."""
+"""The start of every process that runs handlers: it imports them, and then does what its supervisor says."""
 
-import asyncio
 import gc
 import logging
 import os
 import shlex
-import signal
 import sys
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvloop
 
 from passoff.definition import Definition
-from passoff.model.settings import Settings, load_settings
-from passoff.model.spec import FunctionSpec
+from passoff.model.origins import parse_origin
+from passoff.model.settings import load_settings
 from passoff.process import logs
-from passoff.process.background import in_background
-from passoff.store import Store
-from passoff.store.claims import Claimer
-from passoff.store.leases import pulse
-from passoff.store.posting import origin_of
-from passoff.worker.dispatcher import Dispatcher
-from passoff.worker.executors import Host
+from passoff.process.lifeline import lead_group
+from passoff.store.connection import plain_client
+from passoff.worker import forking, isolated, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
-from passoff.worker.ipc import ParentLink, exit_now
+from passoff.worker.ipc import ParentLink, exit_now, restore_signals
 from passoff.worker.loader import BrokenHandler, load_folder
-from passoff.worker.rotation import Rotation
 
 log = logging.getLogger("passoff.worker")
 
 
-def _load(root: Path, parent: ParentLink) -> tuple[dict[str, Definition], list[str]]:
+def _load(orders: dict[str, Any], parent: ParentLink) -> tuple[dict[str, Definition], list[str]]:
     """The functions by name, and the folders that were imported."""
     definitions: dict[str, Definition] = {}
     added: dict[str, str] = {}
-    imported, role = [], parent.orders["role"]
-    for folder in function_folders(root):
-        if folder.name in parent.orders["skip"] or (role == "shared" and has_own_image(folder)):
+    imported, role = [], orders["role"]
+    for folder in function_folders(Path(orders["root"])):
+        is_wanted = orders.get("only") in (None, folder.name) and folder.name not in orders["skip"]
+        if not is_wanted or (role == "shared" and has_own_image(folder)):
             continue
         parent.tell(importing=folder.name)
         try:
@@ -77,61 +71,29 @@ def _remedy(folder: Path, broken: Exception) -> str:
     return ". To run it outside Docker, install what its Dockerfile does."
 
 
-async def _serve(
-    settings: Settings, parent: ParentLink, root: Path, definitions: dict[str, Definition], imported: list[str]
-) -> None:
-    orders, specs = parent.orders, [definition.spec for definition in definitions.values()]
-    parent.exit_when_cut()
-    async with (
-        Store(settings, retrying=True, listening=False) as store,
-        in_background({"files store": store.files.watch}),
-    ):
-        # A process that could run nothing must not publish what it would run.
-        await store.files.wait_until_shared()
-        # The scaler publishes for its containers, since it knows which version is the current one.
-        publishes = orders["role"] != "managed"
-        if publishes:
-            await store.catalog.publish(specs, folders=imported)
-        if orders["role"] == "sole":
-            await store.catalog.see_folders([folder.name for folder in function_folders(root)])
-        queues, ignore = orders["queues"], orders["ignore"]
-        claimer = Claimer(store, orders["lease"], orders["worker"], specs, queues, ignore, publishes)
-        rotation, leaving = Rotation(specs, queues, ignore), partial(parent.tell, leaving=True)
-        dispatcher = Dispatcher(Host(store), claimer, rotation, definitions, root, orders["concurrency"], leaving)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, dispatcher.drain)
-        async with in_background({"survey": dispatcher.survey}):
-            running = asyncio.create_task(dispatcher.run())
-            registered = asyncio.create_task(dispatcher.is_registered.wait())
-            await asyncio.wait([running, registered], return_when="FIRST_COMPLETED")
-            parent.tell(ready=_watched(specs, queues, ignore))
-            log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
-            # With Redis away the dispatcher waits for its claim, but a drained process need not.
-            while not running.done() and not dispatcher.is_drained():
-                parent.tell(busy=dispatcher.running > 0, shares_files=store.files.is_shared)
-                await asyncio.wait([running], timeout=pulse(settings.lease))
-            if error := running.done() and running.exception():
-                log.critical("The worker's process failed", exc_info=error)
-            else:
-                parent.tell(drained=True)
-            exit_now(1 if error else 0)
-
-
-def _watched(specs: list[FunctionSpec], queues: list[str], ignore: list[str]) -> list[str]:
-    """The RQ queues that `rq info` shows for this worker: where its functions' jobs go by default."""
-    origins = [origin_of(spec)._replace(queue=queue) for spec in specs for queue in queues or [spec.queue]]
-    return sorted(origin.name for origin in origins if origin.queue not in ignore)
-
-
 def main(descriptor: int) -> None:
     parent, settings = ParentLink(descriptor), load_settings()
     logs.configure(settings)
-    root = Path(parent.orders["root"])
-    definitions, imported = _load(root, parent)
-    # What was imported lives for good, so the collector need not walk it again.
+    os.register_at_fork(after_in_child=restore_signals)
+    orders, before = parent.receive(), forking.open_descriptors()
+    definitions, imported = _load(orders, parent)
+    opened = forking.open_descriptors() - before
+    # Made once for all copies. It connects on first use.
+    plain_client(settings.redis_url)
+    # What was imported lives for good, so the collector need not walk it again, or write to pages that copies share.
     gc.freeze()
     # Nor need it walk thousands of waiting jobs as often as it would a few.
-    gc.set_threshold(max(gc.get_threshold()[0], 10 * parent.orders["concurrency"]))
-    uvloop.run(_serve(settings, parent, root, definitions, imported))
+    gc.set_threshold(max(gc.get_threshold()[0], 10 * orders["concurrency"]))
+    if orders["is_template"]:
+        obstacle = forking.obstacle(opened)
+        parent.insist(specs=[each.spec.model_dump_json() for each in definitions.values()], obstacle=obstacle)
+        if not obstacle:
+            parent = forking.serve_forks(parent, opened)
+    orders |= parent.receive()
+    lead_group(orders["lifeline"])
+    if "job" in orders:
+        isolated.run(settings, parent, definitions[parse_origin(orders["job"]["origin"]).function], orders)
+    uvloop.run(shared.serve(settings, parent, definitions, imported, orders))
 
 
 if __name__ == "__main__":

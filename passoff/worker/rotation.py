@@ -26,6 +26,7 @@ class Rotation:
         self._due: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
         self._heard_since_plan: set[str] = set()
+        self._excluded: set[str] = set()
 
     @property
     def functions(self) -> list[str]:
@@ -41,6 +42,8 @@ class Rotation:
         spec = self._specs.get(origin.function)
         if not spec or origin.queue in self._ignore or (self._queues and origin.queue not in self._queues):
             return False
+        if spec.name in self._excluded:
+            return False
         if wait > 0:
             due = time.monotonic() + wait / 1000
             # The same job gives a slightly different time at each telling.
@@ -52,6 +55,14 @@ class Rotation:
         sources = self._ready.setdefault(origin.level, {}).setdefault(origin.queue, {})
         sources[name] = {"origin": name, "concurrency": spec.concurrency, "isolate": spec.isolate}
         return True
+
+    def exclude(self, functions: Iterable[str]) -> None:
+        """Leaves these to other processes, in place of any earlier such."""
+        self._excluded = set(functions)
+        ready = [name for queues in self._ready.values() for sources in queues.values() for name in sources]
+        for name in ready:
+            if parse_origin(name).function in self._excluded:
+                self._drop(name)
 
     def plan(self, room: int, processes: int) -> list[Turn]:
         while self._timers and self._timers[0][0] <= time.monotonic():
@@ -91,6 +102,5 @@ class Rotation:
     def _drop(self, name: str) -> None:
         origin = parse_origin(name)
         queues = self._ready[origin.level]
-        del queues[origin.queue][name]
-        if not queues[origin.queue]:
+        if queues.get(origin.queue, {}).pop(name, None) and not queues[origin.queue]:
             del queues[origin.queue]

@@ -6,9 +6,10 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,58 +18,47 @@ import psutil
 from passoff.integrations.rq import WorkerRecord
 from passoff.model.settings import Settings
 from passoff.model.times import millis
-from passoff.process import logs
+from passoff.process import logs, resources
 from passoff.process.background import in_background
 from passoff.store import Store, leases, maintenance
-from passoff.store.results import failure_entry
+from passoff.store.leases import Lingering
+from passoff.store.results import crash_of, failure_entry
 from passoff.worker import job_process
-from passoff.worker.ipc import Child, ForkedProcess, describe_exit
+from passoff.worker.ipc import ForkedProcess, describe_exit
+from passoff.worker.pool import Member, Pool
+from passoff.worker.solo import SoloDispatcher
+from passoff.worker.template import Template
 
 log = logging.getLogger("passoff.worker")
 
 _TIMED_OUT = failure_entry("The attempt ran past its timeout.")
+# In leases: how long a silent process may keep an attempt that is over, with no other job and with some.
+_PATIENCE, _PATIENCE_FOR_OTHERS = 3, 10
 
 Role = Literal["any", "shared", "sole", "managed"]
 """`shared` leaves the folders that have their own image to the scaler. `sole` sees the whole app, so a folder that it
 no longer finds has been removed. `managed` is in one of the scaler's containers."""
 
 
-@dataclass(eq=False)
-class Generation:
-    """One child. While it drains, its successor already takes new jobs."""
-
-    lease: str
-    child: Child
-    heard: float = field(default_factory=time.monotonic)
-    importing: str | None = None
-    ready: bool = False
-    busy: bool = False
-    shares_files: bool = True
-    leaving: bool = False
-    blameless: bool = False
-    frozen_since: float | None = None
-
-    def dismiss(self) -> None:
-        self.leaving = True
-        self.child.signal(signal.SIGTERM)
-
-
 class Supervisor:
     def __init__(
         self, store: Store, orders: dict[str, Any], ready_file: Path | None, first: ForkedProcess | None
     ) -> None:
-        self._store = store
+        self._store, self._settings = store, store.settings
         self._record = WorkerRecord(store)
-        self._settings = store.settings
-        self._orders = orders
-        self._ready_file = ready_file
-        self._first = first
-        self._generations: set[Generation] = set()
+        self._orders = orders | {"worker": self._record.name}
+        self._ready_file, self._first = ready_file, first
+        self._pool = Pool(orders["processes"])
+        self._template: Template | None = None
+        """The current one, once it has loaded."""
+        self._templates: set[Template] = set()
+        self._solos: dict[Template, SoloDispatcher] = {}
+        self._leases = (f"{self._record.name[:16]}-{n}" for n in count(1))
+        self._watchers: set[asyncio.Task[None]] = set()
         self._fatal_folders: set[str] = set()
-        self._false_starts = 0
+        self._false_starts = self._reloads = 0
         self.exit_code = 0
-        self._stopping = asyncio.Event()
-        self._changed = asyncio.Event()
+        self._stopping, self._changed = asyncio.Event(), asyncio.Event()
 
     async def supervise(self) -> None:
         loop = asyncio.get_running_loop()
@@ -80,11 +70,13 @@ class Supervisor:
             # Apart from the heartbeats, behind which it would wait while Redis is full. It is what frees Redis.
             Store(self._settings, listening=False) as upkeep,
             in_background(maintenance.services(upkeep) | {"heartbeat": self._beat}),
-            asyncio.TaskGroup() as group,
+            asyncio.TaskGroup() as self._group,
         ):
-            watchers = await self._replace_children(group)
-            await self._wind_down(watchers)
-            for task in watchers:
+            keeping = self._group.create_task(self._keep_pool())
+            await self._stopping.wait()
+            keeping.cancel()
+            await self._wind_down()
+            for task in self._watchers:
                 task.cancel()
         if self._ready_file:
             self._ready_file.unlink(missing_ok=True)
@@ -96,129 +88,199 @@ class Supervisor:
         if self._stopping.is_set() and signum != signal.SIGUSR1:
             self._kill_children()
         self._stopping.set()
-        self._changed.set()
 
     def _reload(self) -> None:
         self._fatal_folders.clear()
-        for generation in self._generations:
-            generation.dismiss()
+        self._reloads += 1
+        self._retire_template()
+
+    def _retire_template(self) -> None:
+        self._template = None
+        for member in self._pool.members:
+            member.dismiss()
+        for solo in self._solos.values():
+            solo.drain()
         self._changed.set()
 
-    async def _replace_children(self, group: asyncio.TaskGroup) -> set[asyncio.Task[None]]:
-        watchers: set[asyncio.Task[None]] = set()
-        born = 0
-        while not self._stopping.is_set():
+    def _watch(self, watcher: Coroutine[Any, Any, None]) -> None:
+        self._watchers.add(task := self._group.create_task(watcher))
+        task.add_done_callback(self._watchers.discard)
+
+    async def _keep_pool(self) -> None:
+        while True:
             self._changed.clear()
-            if all(generation.leaving for generation in self._generations):
-                born += 1
-                lease = f"{self._record.name[:16]}-{born}"
-                orders = self._orders | {
-                    "lease": lease,
-                    "worker": self._record.name,
-                    "skip": sorted(self._fatal_folders),
-                }
-                generation = Generation(lease, await self._start_child(orders))
-                self._generations.add(generation)
-                watchers.add(watcher := group.create_task(self._watch(generation)))
-                watcher.add_done_callback(watchers.discard)
-            await self._changed.wait()
             if self._false_starts:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopping.wait(), min(0.1 * 2 ** min(self._false_starts, 6), 5))
-        return watchers
+                await asyncio.sleep(min(0.1 * 2 ** min(self._false_starts, 6), 5))
+            self._end_unused_templates()
+            if template := self._template or await self._load():
+                for is_apart in self._pool.adjust(template):
+                    await self._start_member(template, is_apart)
+            await self._changed.wait()
 
-    async def _start_child(self, orders: dict[str, Any]) -> Child:
-        first, self._first = self._first, None
-        return await (Child.adopt(first, first.socket, orders) if first else Child.start(job_process.__name__, orders))
-
-    async def _wind_down(self, watchers: set[asyncio.Task[None]]) -> None:
-        log.info("Stopping: handing jobs back at their next step")
-        for generation in self._generations:
-            generation.dismiss()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.grace):
-                for generation in list(self._generations):
-                    await generation.child.process.wait()
-        self._kill_children()
-        # If Redis is away, the leases lapse instead.
-        if watchers:
-            await asyncio.wait(watchers, timeout=2)
-
-    def _kill_children(self) -> None:
-        for generation in self._generations:
-            generation.blameless = True
-            generation.child.signal(signal.SIGKILL)
-
-    async def _watch(self, generation: Generation) -> None:
-        listening = asyncio.create_task(self._listen(generation))
-        # A process that the child forked may hold the socket open, so only the child's own end counts.
-        await generation.child.process.wait()
-        await asyncio.wait([listening], timeout=0.2)
-        listening.cancel()
-        code = await generation.child.wait()
-        self._generations.discard(generation)
+    async def _load(self) -> Template | None:
+        first, self._first, reloads = self._first, None, self._reloads
+        template = await Template.spawn(self._orders | {"skip": sorted(self._fatal_folders)}, first)
+        self._templates.add(template)
         self._changed.set()
-        blameless = generation.blameless or (generation.leaving and code == -signal.SIGTERM)
-        if not blameless:
-            log.warning("The process running the jobs %s. Replacing it.", describe_exit(code))
-            self._false_starts += not generation.ready
-            if generation.importing and code not in (-signal.SIGKILL, -signal.SIGTERM):
-                log.error("Could not import %s: the process %s.", generation.importing, describe_exit(code))
-                self._fatal_folders.add(generation.importing)
-        cause = None if blameless else f"The process running this job {describe_exit(code)}."
-        held = await leases.reclaim(self._store.connection, generation.lease, cause)
-        if self._orders["role"] == "managed" and not blameless and not held:
-            # No job is to blame, so the image is. The scaler has to see that.
+        if not await template.load():
+            self._false_start(await template.follow(), template.importing)
+            return None
+        if template.can_fork:
+            self._watch(self._follow_template(template))
+        if reloads != self._reloads:
+            template.child.signal(signal.SIGKILL)
+            return None
+        self._template = template
+        if any(spec.isolate for spec in template.specs):
+            self._solo_of(template)
+        return template
+
+    def _false_start(self, code: int, folder: str | None) -> None:
+        log.warning("The process running the jobs %s. Replacing it.", describe_exit(code))
+        self._false_starts += 1
+        if folder and code not in (-signal.SIGKILL, -signal.SIGTERM):
+            log.error("Could not import %s: the process %s.", folder, describe_exit(code))
+            self._fatal_folders.add(folder)
+        self._give_up_if_managed()
+
+    def _give_up_if_managed(self) -> None:
+        """No job is to blame, so the image is. The scaler has to see that."""
+        if self._orders["role"] == "managed":
             self.exit_code = 1
             self._stop()
 
-    async def _listen(self, generation: Generation) -> None:
-        async for message in generation.child.messages():
-            generation.heard = time.monotonic()
-            match message:
-                case {"busy": busy, "shares_files": shares_files}:
-                    generation.busy, generation.shares_files = busy, shares_files
-                case {"importing": folder}:
-                    generation.importing = folder
-                    if folder is None:
-                        # It is about to claim, and should not have to wait for the next beat.
-                        await self._renew(generation)
-                case {"ready": origins}:
-                    generation.ready, self._false_starts = True, 0
-                    self._record.watch(origins)
-                    await self._report()
-                case {"leaving": _}:
-                    generation.leaving = True
-                    self._changed.set()
-                case {"drained": _}:
-                    generation.blameless = True
+    async def _follow_template(self, template: Template) -> None:
+        await template.follow()
+        if template is self._template:
+            self._retire_template()
+
+    def _end_unused_templates(self) -> None:
+        used = {self._template, *self._solos, *(member.template for member in self._pool.members)}
+        for template in self._templates - used:
+            template.child.signal(signal.SIGKILL)
+        self._templates &= used
+
+    async def _start_member(self, template: Template, is_apart: bool) -> None:
+        lease, members = next(self._leases), self._pool.members
+        orders = {"lease": lease, "is_first": not any(each.template is template and each.ready for each in members)}
+        if child := await template.start(orders):
+            members.append(member := Member(lease, child, template, is_apart))
+            self._watch(self._follow_member(member))
+            self._pool.instruct(template)
+            self._watch(self._renew_all())
+            if template is not self._template:
+                member.dismiss()
+
+    async def _follow_member(self, member: Member) -> None:
+        code = await member.child.follow(partial(self._hear, member))
+        self._pool.members.remove(member)
+        self._changed.set()
+        cause = None
+        if not (member.blameless or (member.leaving and code == -signal.SIGTERM)):
+            kind: Any = "killed" if code == -signal.SIGKILL else "shared"
+            cause = crash_of(kind, f"The process running this job {describe_exit(code)}.")
+            log.warning("The process running the jobs %s. Replacing it.", describe_exit(code))
+            if not member.ready and not any(each.ready for each in self._pool.members):
+                self._false_starts += 1
+                self._retire_template()
+        if not await leases.reclaim(self._store.connection, member.lease, cause) and cause and not member.kept:
+            self._give_up_if_managed()
+
+    def _hear(self, member: Member, message: dict[str, Any]) -> None:
+        member.hear(message)
+        if "ready" in message:
+            self._false_starts = 0
+            self._record.watch(message["ready"])
+            self._watch(self._report())
+        elif "alone" in message and member.template is self._template:
+            self._solo_of(member.template).take_from(message["alone"])
+        self._changed.set()
+
+    def _solo_of(self, template: Template) -> SoloDispatcher:
+        if template not in self._solos:
+            self._solos[template] = SoloDispatcher(self._store, template, next(self._leases), self._notice_crash)
+            self._watch(self._follow_solo(self._solos[template]))
+        return self._solos[template]
+
+    async def _follow_solo(self, solo: SoloDispatcher) -> None:
+        await self._renew_all()
+        async with in_background({"files store": self._store.files.watch, "survey": solo.survey}):
+            await solo.run()
+        solo.kill()
+        del self._solos[solo.template]
+        self._changed.set()
+        await leases.reclaim(self._store.connection, solo.lease, None)
+
+    def _notice_crash(self, function: str) -> None:
+        self._pool.set_apart(function)
+        self._changed.set()
+
+    async def _wind_down(self) -> None:
+        log.info("Stopping: handing jobs back at their next step")
+        self._retire_template()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.grace):
+                while self._pool.members or any(not solo.is_drained() for solo in self._solos.values()):
+                    await asyncio.sleep(0.02)
+        self._kill_children()
+        await asyncio.sleep(0)
+        for template in self._templates:
+            template.child.signal(signal.SIGKILL)
+        # If Redis is away, the leases lapse instead.
+        if self._watchers:
+            await asyncio.wait(self._watchers, timeout=2)
+
+    def _kill_children(self) -> None:
+        for member in self._pool.members:
+            member.blameless = True
+            member.child.kill()
+        for solo in self._solos.values():
+            solo.kill()
 
     async def _beat(self) -> None:
         while True:
-            await asyncio.gather(self._report(), *map(self._renew, self._generations))
+            await asyncio.gather(self._report(), self._renew_all())
+            self._changed.set()
             await asyncio.sleep(leases.pulse(self._settings.lease))
 
     async def _report(self) -> None:
-        await self._record.report(busy=any(generation.busy for generation in self._generations))
-        if self._ready_file and any(
-            each.ready and each.shares_files and not each.leaving for each in self._generations
-        ):
+        members = self._pool.members
+        running = [each.running for each in members] + [solo.running for solo in self._solos.values()]
+        await self._record.report(busy=any(running))
+        is_ready = any(each.ready and each.shares_files and not each.leaving for each in members)
+        if self._ready_file and is_ready and all(solo.is_registered.is_set() for solo in self._solos.values()):
             self._ready_file.touch()
 
-    async def _renew(self, generation: Generation) -> None:
-        lease, now = self._settings.lease, time.monotonic()
-        if _is_frozen(generation.child.process.pid):
-            generation.frozen_since = generation.frozen_since or now
-            if now - generation.frozen_since > lease:
-                generation.child.signal(signal.SIGKILL)
-            return
-        generation.frozen_since = None
-        kept = (
-            await self._store.call(leases.renew(generation.lease, self._record.name, millis(lease), _TIMED_OUT)) / 1000
+    async def _renew_all(self) -> None:
+        """In one batch, so that a new process and its siblings learn of each other at once."""
+        for template in self._templates:
+            if template.can_fork and _is_frozen(template.child.process.pid):
+                template.child.signal(signal.SIGCONT)
+        members = [member for member in self._pool.members if not self._notice_frozen(member)]
+        names = [each.lease for each in members] + [solo.lease for solo in self._solos.values()]
+        terms = self._record.name, millis(self._settings.lease), _TIMED_OUT
+        replies = await self._store.connection.call_all(
+            leases.renew(name, *terms, [other for other in names if other != name]) for name in names
         )
-        if min(kept, now - generation.heard) > 3 * lease:
+        for member, lingering in zip(members, replies, strict=False):
+            if lingering:
+                self._notice_hog(member, lingering)
+
+    def _notice_frozen(self, member: Member) -> bool:
+        now = time.monotonic()
+        member.frozen_since = (member.frozen_since or now) if _is_frozen(member.child.process.pid) else None
+        if member.frozen_since and now - member.frozen_since > self._settings.lease:
+            member.child.kill()
+        return member.frozen_since is not None
+
+    def _notice_hog(self, member: Member, lingering: Lingering) -> None:
+        """Nobody can say which job holds the GIL. If it was free when the attempt was ended, another has taken it."""
+        silent, since = time.monotonic() - member.heard, lingering["since"] / 1000
+        patience = _PATIENCE_FOR_OTHERS if lingering["live"] else _PATIENCE
+        if min(silent, since) > patience * self._settings.lease and (silent > since or not lingering["live"]):
             log.warning("A job is over, but the process has been too busy to stop it. Killing the process.")
-            generation.child.signal(signal.SIGKILL)
+            member.blameless = True
+            member.child.kill()
 
 
 def _is_frozen(process_id: int) -> bool:
@@ -233,6 +295,7 @@ def run_worker(
     folder: Path,
     *,
     concurrency: int = 100,
+    processes: int | None = None,
     queues: Sequence[str] = (),
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
@@ -241,7 +304,7 @@ def run_worker(
     """Runs until SIGTERM or SIGINT. SIGHUP reloads the handlers. The children read `settings` from the environment."""
     logs.configure(settings)
     orders = {"root": str(folder.resolve()), "concurrency": concurrency, "role": role}
-    orders |= {"queues": list(queues), "ignore": list(ignore)}
+    orders |= {"queues": list(queues), "ignore": list(ignore), "processes": processes or resources.cores()}
 
     # Freezing keeps the collector from writing to the pages that parent and child share. On macOS a fork is not safe.
     gc.freeze()

@@ -9,7 +9,7 @@ from passoff.model.options import JobOptions
 from passoff.store import attempts
 from passoff.store.posting import Post, submit
 from passoff.worker.rotation import Rotation
-from tests.store.world import Attempt, Process, spec_of
+from tests.store.world import TERMS, Attempt, Process, spec_of
 from tests.support.stack import Stack
 
 OURS, OTHER = spec_of("ours"), spec_of("other")
@@ -30,7 +30,7 @@ async def post_all(store, spec, queues):
 
 
 async def run_some(store, process, rotation, room):
-    claim = await process._claimer.claim(rotation.plan(room, 8), room, 8)
+    claim = await process._claimer.claim(rotation.plan(room, 8), room, TERMS)
     rotation.claimed(claim.jobs, claim.waits)
     assert len(claim.jobs) == room
     await asyncio.gather(*(Attempt(store.connection, job).write(attempts.finish(b"MQ==", None)) for job in claim.jobs))

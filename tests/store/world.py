@@ -9,6 +9,7 @@ from passoff.store.attempts import Writer
 from passoff.store.claims import Claimer
 
 NEVER_LAPSES = 10**8
+TERMS = {"slots": 10**6, "processes": None, "suspects": 0, "among": 10**6}
 
 
 def spec_of(name, **options):
@@ -23,12 +24,12 @@ class Process:
         self._claimer = Claimer(store, name, "worker", specs)
 
     async def renew(self):
-        await self.store.call(leases.renew(self.name, "worker", NEVER_LAPSES, ["type", "2"]))
+        await self.store.call(leases.renew(self.name, "worker", NEVER_LAPSES, ["type", "2"], []))
 
     async def claim(self, room, *origins):
         caps = {origin: self._specs[parse_origin(origin).function].concurrency for origin in origins}
         sources = [{"origin": origin, "concurrency": cap, "isolate": False} for origin, cap in caps.items()]
-        return await self._claimer.claim([{"sources": sources, "most": room}] if room else [], room, 8)
+        return await self._claimer.claim([{"sources": sources, "most": room}] if room else [], room, TERMS)
 
 
 class Attempt:

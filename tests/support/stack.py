@@ -147,6 +147,14 @@ class Worker(Process):
         self.ready_file.unlink(missing_ok=True)
         super().start()
 
+    def job_processes(self):
+        """Each leads a process group. The template, which only forks them, is in the worker's."""
+        leaders = []
+        for child in self.children():
+            with suppress(ProcessLookupError):
+                leaders += [child] if os.getpgid(child.pid) == child.pid else []
+        return leaders
+
     def wait_ready(self):
         wait_for(lambda: self.ready_file.exists() or not self.alive, what="the worker")
         assert self.alive, self.output

@@ -82,6 +82,7 @@ def worker(
     /,
     *,
     concurrency: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 100,
+    processes: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     queue: Sequence[str] = (),
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
@@ -91,7 +92,8 @@ def worker(
 
     Args:
         folder: The functions folder.
-        concurrency: The most jobs to run at once.
+        concurrency: The most jobs to run at once, in all its processes.
+        processes: The most shared job processes. By default, the cores that it may use.
         queue: Serve only this queue. May be repeated.
         ignore: Leave this queue to other workers. May be repeated.
         ready_file: A file to touch at every heartbeat, for health checks.
@@ -101,7 +103,14 @@ def worker(
 
     _require_folder(folder)
     return run_worker(
-        load_settings(), folder, concurrency=concurrency, queues=queue, ignore=ignore, ready_file=ready_file, role=role
+        load_settings(),
+        folder,
+        concurrency=concurrency,
+        processes=processes,
+        queues=queue,
+        ignore=ignore,
+        ready_file=ready_file,
+        role=role,
     )
 
 

@@ -9,9 +9,27 @@ local M = {}
 
 M.lease_of = batch.memoize(function(execution) return string.match(execution, '^(.*)%-') end)
 
-M.worker_of = batch.memoize(function(execution)
-  return call('HGET', keys.lease .. M.lease_of(execution), 'worker') or ''
+local LONGEST_BEAT = 1000
+
+local facts_of, known = batch.memoize(function(lease)
+  local worker, beat, age = unpack(call('HMGET', keys.lease .. lease, 'worker', 'beat', 'age'))
+  return {worker = worker or '', age = (age or 0) + math.max(0, math.min(clock.now - (beat or 0), LONGEST_BEAT))}
 end)
+
+function M.worker_of(execution)
+  return facts_of(M.lease_of(execution)).worker
+end
+
+-- Timeouts run on their lease's age, which grows from beat to beat. It leaves out a time for which Redis or the worker
+-- was away, and any jump of Redis's clock.
+function M.age(lease)
+  return facts_of(lease).age
+end
+
+function M.beat(lease, ...)
+  call('HSET', keys.lease .. lease, 'beat', clock.now, 'age', M.age(lease), ...)
+  known[lease] = nil
+end
 
 local held_by = batch.memoize(function(execution) return keys.held .. M.lease_of(execution) end)
 
@@ -26,7 +44,8 @@ function M.parse(entry)
 end
 
 function M.set_timeout(job)
-  local execution, deadline = job.state.execution, tostring(clock.now + job.config.timeout)
+  local execution = job.state.execution
+  local deadline = tostring(M.age(M.lease_of(execution)) + job.config.timeout)
   defer_all('ZADD', held_by(execution), deadline, job.ids, M.entry('', execution, job.origin))
 end
 
@@ -62,7 +81,7 @@ end
 
 -- Tells the attempt's process to stop it. Until that says it has, the attempt lingers.
 function M.revoke(id, execution, origin)
-  defer('ZADD', keys.revoked .. M.lease_of(execution), clock.now, M.entry(id, execution, origin))
+  defer('ZADD', keys.revoked .. M.lease_of(execution), M.age(M.lease_of(execution)), M.entry(id, execution, origin))
   defer('SADD', keys.lingering .. origin.fn, id)
   batch.announce(keys.wake, '!revoked')
 end

@@ -18,7 +18,7 @@ end
 
 M.is_quiet = batch.memoize(function(lease)
   local fields = call('HMGET', keys.lease .. lease, 'beat', 'length')
-  return not fields[1] or clock.now - fields[1] > math.max(fields[2] / 4, 1500)
+  return not fields[1] or math.abs(clock.now - fields[1]) > math.max(fields[2] / 4, 1500)
 end)
 
 local function watches(filter, queue)

@@ -116,7 +116,7 @@ function M.give_up(job, result, message)
   -- It is in no list just now, so the end of the map must pass it by.
   job.state.status = 'finished'
   M.record_item(job, parent, {error = failure, note = 'Item ' .. item .. ': ' .. message})
-  job.state.alone = nil
+  job.state.alone, job.state.among = nil, nil
   if parent.state.map then lifecycle.enqueue_first(job) else lifecycle.conclude(job, 'finished') end
 end
 

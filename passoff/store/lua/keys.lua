@@ -55,10 +55,10 @@ return {
 
   -- Leases. A job process has one, for all its attempts. An ATTEMPT is "ID:EXEC ORIGIN".
   leases = 'passoff:leases',        --           zset    LEASE -> when it lapses
-  lease = 'passoff:lease:',         -- LEASE     hash    lease     worker, since, beat, length, serves; its last claim
-  held = 'passoff:held:',           -- LEASE     zset    lease     ATTEMPT -> when it times out
+  lease = 'passoff:lease:',         -- LEASE     hash    lease     worker, beat, age, serves, siblings; its last claim
+  held = 'passoff:held:',           -- LEASE     zset    lease     ATTEMPT -> the lease's age at which it times out
   parked = 'passoff:parked:',       -- LEASE     zset    lease     ATTEMPT that waits in place -> 1 once it may go on
-  revoked = 'passoff:revoked:',     -- LEASE     zset    lease     ATTEMPT taken away, whose code may still run -> when
+  revoked = 'passoff:revoked:',     -- LEASE     zset    lease     ATTEMPT taken away, that may still run -> the age
   lingering = 'passoff:lingering:', -- FUNCTION  set     lease     the ids of those attempts' jobs
   serves = 'passoff:serves:',       -- FUNCTION  hash    lease     LEASE -> the queues that it watches and ignores
 

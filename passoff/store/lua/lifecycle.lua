@@ -51,7 +51,7 @@ end
 -- For an attempt that leaves of its own accord, and so has got past whatever made its job run alone.
 function M.let_go(job, note)
   M.vacate(job, note)
-  job.state.alone = nil
+  job.state.alone, job.state.among = nil, nil
 end
 
 -- `job.last` is for `conclude`: the attempt whose code is still there at the job's end.
@@ -203,7 +203,7 @@ function M.revive(job)
   for _, field in ipairs(state.culprits or {}) do defer('HDEL', keys.steps .. job.uid, field) end
   state.revivals = (state.revivals or 0) + 1
   state.culprits, state.crashes, state.own_crashes, state.timeouts, state.alone = nil, nil, nil, nil, nil
-  state.result = nil
+  state.result, state.among = nil, nil
   require('closing').reset(job)
   -- If its function has been removed, maintenance ends it again.
   call('HSETNX', keys.homes, job.origin.fn, '')

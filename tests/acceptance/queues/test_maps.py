@@ -48,7 +48,7 @@ def test_forks_spread_over_workers_and_a_kill_repeats_only_the_items_in_flight()
         stack.worker()
         job = stack.post("mapper", count=60, forks=10, special={str(n): {"gate": "go"} for n in range(30, 40)})
         wait_for(lambda: len(item_runs(stack, job)) == 40)
-        pid = victim.children()[0].pid
+        pid = victim.job_processes()[0].pid
         in_flight = {entry["mark"] for entry in stack.ledger()[1:] if entry["pid"] == pid and entry["mark"] >= 30}
         assert 0 < len(in_flight) < 10
         victim.kill()

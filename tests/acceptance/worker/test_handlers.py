@@ -107,4 +107,7 @@ def test_a_full_log_says_so(shared_stack):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_handler_can_use_multiprocessing(shared_stack, method):
-    assert shared_stack.run("pooled", method=method)["result"] == [[4, 9], shared_stack.workers[0].children()[0].pid]
+    assert shared_stack.run("pooled", method=method)["result"] == [
+        [4, 9],
+        shared_stack.workers[0].job_processes()[0].pid,
+    ]

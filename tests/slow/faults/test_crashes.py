@@ -28,7 +28,7 @@ def test_an_isolated_job_has_its_own_process_and_crashes_alone(shared_stack):
     neighbour = stack.post("squares", hold=0, gate="isolated")
     jobs = [stack.post("isolated"), stack.post("isolated"), stack.post("isolated", how="segfault")]
     first, second, crashed = map(stack.end, jobs)
-    assert len({first["result"], second["result"], stack.workers[0].children()[0].pid}) == 3
+    assert len({first["result"], second["result"], stack.workers[0].job_processes()[0].pid}) == 3
     assert "SIGSEGV" in crashed["error"]["message"]
     stack.open_gate("isolated")
     assert stack.end(neighbour)["attempt"] == 1
@@ -38,5 +38,5 @@ def test_canceling_an_isolated_job_kills_its_process(shared_stack):
     job = shared_stack.post("isolated", gate="never")
     wait_for(lambda: shared_stack.ledger(job))
     shared_stack.http.post(f"/jobs/{job}/cancel")
-    wait_for(lambda: len(shared_stack.workers[0].children()) == 1, timeout=8)
+    wait_for(lambda: len(shared_stack.workers[0].job_processes()) == 1, timeout=8)
     assert shared_stack.checkup(job)["status"] == "canceled"

@@ -52,7 +52,7 @@ def test_the_child_dies_with_its_parent_even_while_it_holds_the_gil(stack):
     worker = stack.up()
     job = stack.post("hogs_the_gil", seconds=1000)
     wait_for(lambda: stack.ledger(job))
-    (child,) = worker.children()
+    (child,) = worker.job_processes()
     worker.signal(signal.SIGKILL)
 
     def is_dead():

@@ -75,7 +75,7 @@ def test_the_next_attempt_waits_for_the_earlier_thread(shared_stack):
 
 def test_a_stuck_thread_gives_up_its_slot_and_costs_its_neighbour_no_step(quick):
     worker = quick.up(HANDLERS, "--concurrency", 2)
-    (child,) = worker.children()
+    (child,) = worker.job_processes()
     neighbour = quick.post("squares", hold=1, gate="go")
     assert quick.run("impatient", gate="never")["status"] == "failed"
     assert quick.run("echo")["status"] == "finished"

@@ -42,7 +42,7 @@ def test_results_and_effects_are_those_of_plain_python(own):
 
     while any(own.checkup(job)["status"] not in ENDS for job in jobs):
         (lease,) = wait_for(lambda: client.hkeys(f"passoff:serves:generated_{SEEDS[0]}"))
-        (process,) = wait_for(lambda: len(children := worker.children()) == 1 and children)
+        (process,) = wait_for(lambda: len(children := worker.job_processes()) == 1 and children)
         wait_for(has_settled)
         worker.signal(signal.SIGHUP)
         wait_for(lambda lease=lease: not client.hexists(f"passoff:serves:generated_{SEEDS[0]}", lease))

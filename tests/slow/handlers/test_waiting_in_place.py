@@ -48,7 +48,7 @@ def test_a_deploy_leaves_every_block_as_it_is(own):
 def test_a_worker_that_comes_back_after_its_lease_runs_no_cleanup(own, function):
     frozen = own.start()
     own.reach(job := own.post(function, block="with", pause="step", hold="go"), "holding")
-    (process,) = frozen.children()
+    (process,) = frozen.job_processes()
     own.freeze(frozen)
     own.open_gate("go")
     own.start()
@@ -87,7 +87,7 @@ def test_a_job_that_wakes_waits_for_a_slot_at_home_though_another_worker_is_free
 
 def test_passing_the_bound_loses_nothing(own):
     worker = own.start("--concurrency", 10)
-    (first,) = worker.children()
+    (first,) = worker.job_processes()
     own.stock_rq("suspend")
     jobs = [own.post("guarded", block="finally", pause="sleep", seconds=4) for _ in range(130)]
     own.stock_rq("resume")

@@ -1,0 +1,113 @@
+"""The supervisor's end of the process that has imported one version of the handlers."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections import deque
+from typing import Any
+
+from passoff.model.spec import FunctionSpec
+from passoff.worker import job_process
+from passoff.worker.ipc import Child, ForkedProcess
+
+log = logging.getLogger("passoff.worker")
+
+
+class _Copy:
+    """A process that the template has forked, and whose end it reports."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+
+    @property
+    def returncode(self) -> int | None:
+        return self.ended.result() if self.ended.done() else None
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self.ended)
+
+
+class Template:
+    """If it cannot be forked, it becomes the first job process itself, and each further one imports afresh."""
+
+    def __init__(self, child: Child, requests: socket.socket, orders: dict[str, Any]) -> None:
+        self.child, self._requests, self.orders = child, requests, orders
+        self.specs: list[FunctionSpec] = []
+        self.importing: str | None = None
+        self.can_fork = self.has_ended = self._is_used = False
+        self._asked: deque[asyncio.Future[_Copy | None]] = deque()
+        self._copies: dict[int, _Copy] = {}
+
+    @classmethod
+    async def spawn(cls, orders: dict[str, Any], first: ForkedProcess | None) -> "Template":
+        if first:
+            requests, child = first.socket.dup(), await Child.adopt(first, first.socket)
+        else:
+            ours, theirs = socket.socketpair()
+            requests, child = ours.dup(), await Child.start(job_process.__name__, ours, theirs)
+        child.send(**orders, is_template=True)
+        return cls(child, requests, orders)
+
+    async def load(self) -> bool:
+        """Returns False if the process has ended instead."""
+        async for message in self.child.messages():
+            self.importing = message.get("importing")
+            if "specs" in message:
+                self.specs = [*map(FunctionSpec.model_validate_json, message["specs"])]
+                self.can_fork = not message["obstacle"]
+                if message["obstacle"]:
+                    log.info("Each job process will import the handlers itself, since %s.", message["obstacle"])
+                return True
+        return False
+
+    async def follow(self) -> int:
+        """For one that can fork, or that has failed to load. Returns when it has ended, and with it all its copies."""
+        code = await self.child.follow(self._hear)
+        self.has_ended = True
+        self._requests.close()
+        for asked in self._asked:
+            asked.set_result(None)
+        for copy in self._copies.values():
+            copy.ended.set_result(-signal.SIGKILL)
+        return code
+
+    async def start(self, orders: dict[str, Any], function: str | None = None) -> Child | None:
+        """A job process: a shared one, or one for a job of this function. None if the template has ended."""
+        child: Child | None
+        if self.can_fork:
+            child = await self._fork()
+        elif function or self._is_used:
+            child = await Child.start(job_process.__name__, *socket.socketpair())
+            only = next((spec.folder for spec in self.specs if spec.name == function), None)
+            child.send(**self.orders, only=only, is_template=False)
+        else:
+            child, self._is_used = self.child, True
+            self._requests.close()
+        if child:
+            child.send(**orders, lifeline=child.lifeline())
+        return child
+
+    async def _fork(self) -> Child | None:
+        ours, theirs = socket.socketpair()
+        copy = None
+        try:
+            with theirs:
+                socket.send_fds(self._requests, [b"\n"], [theirs.fileno()])
+            self._asked.append(asked := asyncio.get_running_loop().create_future())
+            copy = await asked
+        except OSError:
+            self.child.signal(signal.SIGKILL)
+        if copy:
+            return await Child.adopt(copy, ours)
+        ours.close()
+        return None
+
+    def _hear(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"forked": pid}:
+                self._copies[pid] = _Copy(pid)
+                self._asked.popleft().set_result(self._copies[pid])
+            case {"exited": pid, "code": code} if pid in self._copies:
+                self._copies.pop(pid).ended.set_result(code)
