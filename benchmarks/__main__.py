@@ -3,9 +3,10 @@
 import argparse
 from statistics import median
 
-from benchmarks import gateway, latency, promises, store, workers
+from benchmarks import cores, gateway, latency, promises, store, workers
 
 BENCHMARKS = gateway.BENCHMARKS | workers.BENCHMARKS | latency.BENCHMARKS | promises.BENCHMARKS | store.BENCHMARKS
+BENCHMARKS |= cores.BENCHMARKS
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("names", nargs="*", help=f"Any of: {', '.join(BENCHMARKS)}. All by default.")

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
+from passoff.errors import Misuse
 from passoff.model.checkup import JobError, Status
+from passoff.running import protected, running_step
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,14 +39,24 @@ def undoable(fn: Callable[..., Any], undo: Callable[[Any], object]) -> Callable[
         raise TypeError("undoable(fn, undo) needs an undo that takes one argument: what the step returned.")
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        _refuse_if_hidden()
         return fn(*args, **kwargs)
 
     async def await_call(*args: Any, **kwargs: Any) -> Any:
+        _refuse_if_hidden()
         return await fn(*args, **kwargs)
 
     step = functools.wraps(fn, updated=())(await_call if inspect.iscoroutinefunction(fn) else call)
     vars(step)["__undoable__"] = step, fn, undo
     return step
+
+
+def _refuse_if_hidden() -> None:
+    if running_step.get() and not protected.get():
+        raise Misuse(
+            "An undoable function was called inside a step, where it would never be undone. "
+            "Give it to ctx.step itself, as in ctx.step(name, undoable(fn, undo), argument)."
+        )
 
 
 def takes_one_argument(fn: Callable[..., Any]) -> bool:

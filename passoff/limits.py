@@ -1,20 +1,16 @@
 """Limits that every worker shares."""
 
 import asyncio
-from collections.abc import Callable
-from contextvars import ContextVar
 from functools import partial
 
 from passoff.errors import Interrupt
 from passoff.model.checkup import Status
 from passoff.running import running_attempt
-from passoff.runtime.base import BaseAttempt, Turn
+from passoff.runtime.base import BaseAttempt
 from passoff.runtime.failures import printable
 from passoff.runtime.journal import Journal
 from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
-
-# Per thread or task, since one `limit` object can be shared by many jobs.
-_exits: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("limit_exits", default=())
+from passoff.runtime.turns import Held, Turn, held
 
 
 class limit:
@@ -38,9 +34,9 @@ class limit:
         await self._enter(Awaiting())
 
     def __exit__(self, *_: object) -> None:
-        *outer, leave = _exits.get()
-        _exits.set(tuple(outer))
-        leave()
+        *outer, own = held.get()
+        held.set(tuple(outer))
+        own.turn.leave()
 
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
@@ -52,8 +48,7 @@ class limit:
         taking = self._take_turn(attempt, bridge)
         # A thread of an `async def` handler is no branch of it.
         turn = await (attempt.call(taking) if type(bridge) is type(attempt.journal.bridge) else taking)
-        attempt.turns.append(turn)
-        _exits.set((*_exits.get(), partial(_leave, attempt, turn)))
+        held.set((*held.get(), Held(turn, attempt.journal)))
 
     async def _take_turn(self, attempt: BaseAttempt, bridge: SyncBridge) -> Turn:
         journal = attempt.journal
@@ -79,8 +74,3 @@ class limit:
 
 def _has_changed(journal: Journal, ended: Status | None) -> bool:
     return journal.lost or journal.ended != ended
-
-
-def _leave(attempt: BaseAttempt, turn: Turn) -> None:
-    attempt.turns.remove(turn)
-    turn.leave()

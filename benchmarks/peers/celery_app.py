@@ -24,6 +24,13 @@ def stepper(self):
 
 
 @app.task
+def computes():
+    until = time.thread_time() + 0.05
+    while time.thread_time() < until:
+        sum(range(1000))
+
+
+@app.task
 def double(n):
     return 2 * n
 

@@ -179,6 +179,8 @@ class StepFacts(TypedDict, total=False):
     ended: float
     kind: Literal["sleep", "map", "submit"]
     error: str
+    at: float
+    """When it ended, exactly, if it may have run beside others."""
     inputs: dict[str, str]
     undo: UndoFacts
     closing: bool

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from passoff.runtime.steps import Step, Steps
+from passoff.runtime.steps import Step, Steps, field_of
 from passoff.runtime.waits import Pause
 
 _PATIENCE = 5.0
@@ -19,6 +19,7 @@ class AsyncSteps(Steps):
         super().__post_init__()
         self.tasks: dict[asyncio.Task[Any], Step] = {}
         self._canceled: dict[str, float] = {}
+        self._put_off: dict[asyncio.Task[Any] | None, float] = {}
         self._wave: list[str] = []
 
     async def wait_for_running(self) -> None:
@@ -28,10 +29,17 @@ class AsyncSteps(Steps):
 
     def cancel_running(self) -> None:
         for task, step in self.tasks.items():
-            if self.journal.lost or not (step.undo or step.is_cleanup or step.has_returned):
+            if not (step.undo or step.has_returned) and (self.journal.lost or not step.is_cleanup):
                 task.cancel()
 
     async def begin(self, name: str) -> None:
+        task = asyncio.current_task()
+        if task in self._put_off and task and not self.branches.is_in_cleanup():
+            seconds = self._put_off.pop(task)
+            # `asyncio.timeout` takes its cancel back when its block ends.
+            if task.cancelling():
+                self._canceled[field_of(name)] = seconds
+                raise asyncio.CancelledError
         await super().begin(name)
         # The handler has carried on from canceling these, so a replay must take it the same way.
         while self._canceled:
@@ -57,12 +65,28 @@ class AsyncSteps(Steps):
         self.tasks[task] = step
         task.add_done_callback(self._ended)
         try:
-            return await self._noting_cancel(step.field, asyncio.shield(task))
+            outcome = await (
+                self._to_its_end(task) if step.undo else self._noting_cancel(step.field, asyncio.shield(task))
+            )
         except asyncio.CancelledError:
-            # Nobody would know what an undoable step had done by then.
             if not self.journal.is_over and not step.undo:
                 task.cancel()
             raise
+        if step.at and not step.undo:
+            await self.take_turn(step.at)
+        elif step.at:
+            await self._to_its_end(asyncio.Task(self.take_turn(step.at)))
+        return outcome
+
+    async def _to_its_end(self, task: asyncio.Task[Any]) -> Any:
+        """A handler must learn what an undoable step has done, so a cancel waits for its next step."""
+        began = time.monotonic()
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError:
+                self._put_off.setdefault(asyncio.current_task(), time.monotonic() - began)
+        return task.result()
 
     async def _noting_cancel(self, field: str, work: Awaitable[Any]) -> Any:
         began = time.monotonic()

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
@@ -90,7 +91,7 @@ class Attempt(BaseAttempt):
 
     @property
     def is_cut_off(self) -> bool:
-        return super().is_cut_off and (self.journal.lost or not (self._steps and self._steps.protected_now))
+        return super().is_cut_off and not (self._steps and self._steps.protected_now)
 
     def forget(self) -> None:
         super().forget()
@@ -116,7 +117,7 @@ class Attempt(BaseAttempt):
         except Interrupt:
             pass
         except asyncio.CancelledError:
-            if not self.journal.is_over:
+            if not self.journal.is_over or (protected.get() and not self.journal.lost):
                 raise
         await self.stopper.unwind()
 
@@ -141,11 +142,16 @@ class Attempt(BaseAttempt):
             arguments.append(self._make_context(self))
         if journal.is_over and not (journal.closer and not journal.lost and self.closer.needs_replay()):
             return None
+        if job.closes:
+            self.stopper.watch_replay()
         self.branches.in_handler = True
         try:
             result = definition.handler(*arguments)
             if self.is_async and inspect.isawaitable(result):
                 result = await result
+                if self.branches.are_several:
+                    # A step in a task that nobody awaits gets to begin, and is then waited for.
+                    await asyncio.sleep(0)
         finally:
             self.branches.in_handler = False
         if journal.is_paused:
@@ -195,13 +201,16 @@ class Attempt(BaseAttempt):
         journal = self.journal
         if self._steps:
             await self._steps.wait_for_running()
+            if journal.is_paused and not journal.lost:
+                with suppress(Interrupt):
+                    await self._come_back()
         if journal.exit and journal.duties["cleanup"] and not (journal.closer or self.branches.others()):
             journal.note_duties(cleanup=False)
         if not (journal.ended or journal.duties["cleanup"] or journal.duties["undo"] or "on_end" in self.job.config):
             return await super()._conclude(done)
         reply = await journal.bridge.ask(lambda reply: None if journal.send_exit(reply) else reply(False))
         if journal.lost or not journal.closer:
-            return done(reply if not journal.lost else journal.has_let_go)
+            return done(journal.has_let_go and not journal.ended if journal.lost else reply)
         try:
             await self.stopper.wind_up()
             self._is_undoing = True
@@ -215,7 +224,7 @@ class Attempt(BaseAttempt):
     def _make_steps(self) -> Steps:
         job, journal = self.job, self.journal
         retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
-        waits = Waits(journal, self.branches, self._keeper, lambda: self.draining, self._take_turns_again)
+        waits = Waits(journal, self.branches, self._keeper, lambda: self.draining)
         undos = Undos(self.definition.handler, journal)
         steps = (AsyncSteps if self.is_async else Steps)(
             job, retries, journal, self.storage, waits, self.branches, undos, self._keeper, self._reason_to_leave
@@ -237,11 +246,14 @@ class Attempt(BaseAttempt):
         super()._refuse(misuse)
 
     def _note_failed_cleanup(self, error: Exception) -> None:
-        """A replay that gets as far as the job had may well raise what the job failed with."""
-        if self.steps.unseen or not self.job.closes:
+        """Any other exception may be what the job failed with, or what the handler would have raised anyway."""
+        cause: BaseException | None = error
+        while isinstance(cause, Exception):
+            cause = cause.__context__
+        if cause or self.steps.unseen:
             self.journal.log.logger.error("The handler failed while its job was being closed", exc_info=error)
-        if self.steps.unseen and self.journal.duties["cleanup"]:
-            self.closer.problems.append(f"Its handler failed before its cleanup, with {type(error).__name__}.")
+            if self.journal.duties["cleanup"]:
+                self.closer.problems.append(f"Its cleanup was cut short by a {type(error).__name__}. Its log has more.")
 
     def _stop_if_due(self) -> None:
         self.stopper.stop_if_due()
@@ -267,8 +279,3 @@ class Attempt(BaseAttempt):
         """The handler has stopped waiting, as after `asyncio.timeout`, while its job is still paused."""
         await self.waits.enter()
         self.waits.leave()
-
-    async def _take_turns_again(self) -> None:
-        """A paused job holds no share of a limit."""
-        for turn in list(self.turns):
-            await self.journal.bridge.ask(partial(turn.enter, lambda: self.journal.is_over))

@@ -18,6 +18,7 @@ from passoff.runtime.journal import Journal
 from passoff.runtime.progress import Progress
 from passoff.runtime.storage import Storage
 from passoff.runtime.sync_bridge import Awaiting, Blocking
+from passoff.runtime.turns import Turn
 from passoff.store.attempts import Link
 from passoff.store.operation import Reply
 from passoff.upload import open_job_file
@@ -25,12 +26,6 @@ from passoff.upload import open_job_file
 log = logging.getLogger("passoff.job")
 
 R = TypeVar("R")
-
-
-class Turn(Protocol):
-    def enter(self, is_lost: Callable[[], bool], reply: Reply) -> None: ...
-
-    def leave(self) -> None: ...
 
 
 class Limits(Protocol):
@@ -66,8 +61,6 @@ class BaseAttempt:
         progress = Progress(read_meta(job.meta, job.config.get("steps")), None if job.fork else spec.steps)
         self.journal = Journal(job, progress, host.link, Awaiting() if is_async else Blocking(), host.flush_soon)
         self.storage = Storage(job.uid, host.files, self.journal)
-        self.turns: list[Turn] = []
-        """At the limits that its code is in."""
 
     @property
     def is_closing(self) -> bool:

@@ -9,18 +9,19 @@ from pydantic_core import from_json
 
 from passoff.closing import Outcome
 from passoff.definition import Definition
-from passoff.errors import Misuse
+from passoff.errors import Interrupt, Misuse
 from passoff.running import protected
 from passoff.runtime import values
 from passoff.runtime.failures import printable
 from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.tasks import find_task
-from passoff.runtime.undos import Undo, undo_name
+from passoff.runtime.undos import ON_END, Undo, undo_name
 from passoff.store import closing
 from passoff.store.operation import Action
 from passoff.store.results import read_value
 
 _LONGEST_PROBLEM, _MOST_FAILURES = 2000, 1000
+_REMEDY = "See to that by hand, or restore the code that it ran with and try again."
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Closer:
         """Returns the closer's last write."""
         steps, undos = self.steps, self.steps.undos
         protected.set(True)
+        if steps.unseen and steps.journal.duties["cleanup"] and not self.problems:
+            self.problems.append(
+                f"Its handler no longer gets to {_name(min(steps.unseen))}, so its cleanup may not have run. {_REMEDY}"
+            )
         if not (self.problems or steps.failed_closing):
             steps.journal.note_duties(cleanup=False)
         has_finished = steps.journal.ended == "finished"
@@ -49,14 +54,17 @@ class Closer:
             for step in unknown
         )
         if on_end := self.definition.on_end:
-            await self._call_on_end(on_end, form)
+            try:
+                await self._call_on_end(on_end, form)
+            except Misuse as misuse:
+                self.problems.append(str(misuse))
         problem = printable(" ".join([*steps.failed_closing.values(), *self.problems]))[:_LONGEST_PROBLEM]
         return closing.finish(problem or None, [*steps.failed_closing][:_MOST_FAILURES], all(undone) and not unknown)
 
     async def _undo(self, step: str, undo: Undo) -> bool:
         name, result = undo_name(step), undo.result
         if not self._find(undo) or not undo.functions:
-            self.problems.append(f"The step {_name(step)} was not undone, since the handler no longer gets to it.")
+            self.problems.append(f"The step {_name(step)} was not undone: the handler no longer gets to it. {_REMEDY}")
             return False
         try:
             if undo.stored is not None:
@@ -79,18 +87,16 @@ class Closer:
         outcome = Outcome(job.job_id, journal.ended, form, result, from_json(found["error"] or "null"))
         # A job that is retried by hand ends more than once.
         revivals = job.state.get("revivals")
-        await self._run_hook(
-            f"Calling on_end, after retry {revivals}" if revivals else "Calling on_end", on_end, outcome
-        )
+        await self._run_hook(f"{ON_END}, after retry {revivals}" if revivals else ON_END, on_end, outcome)
 
     async def _run_hook(self, name: str, hook: Callable[[Any], object], argument: object) -> None:
-        async def run() -> None:
-            try:
-                await self.steps.run(name, hook, (argument,), {}, is_hook=True)
-            except Exception as error:
-                self.steps.failed_closing.setdefault(field_of(name), f"{name!r} failed: {error}")
-
-        await self.call(run())
+        try:
+            await self.call(self.steps.run(name, hook, (argument,), {}, as_hook=True))
+        except BaseException as error:
+            if self.steps.journal.lost:
+                raise Interrupt from None
+            cause = "was refused." if isinstance(error, Interrupt) else f"failed with {type(error).__name__}."
+            self.steps.failed_closing.setdefault(field_of(name), f"{name!r} {cause}")
 
     def _find(self, undo: Undo) -> bool:
         if not undo.functions and (names := undo.facts.get("functions")):

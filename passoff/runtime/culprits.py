@@ -15,6 +15,7 @@ class Culprits:
         self._handled: dict[int, BaseException] = {}
         self._followed = 0
         """How many of the failures have been followed by a step."""
+        self.failed: set[str] = set()
         self.waves: dict[str, list[str]] = {}
         """For a step that ran beside others, the fields of them all."""
 
@@ -22,6 +23,7 @@ class Culprits:
         """Notes that this exception, which the calling branch is about to get, stands for a recorded failure."""
         self._raised[id(error)] = error, field, self._branches.failures
         self._branches.failures += 1
+        self.failed.add(field)
         self._receivers.add(self._branches.join())
         return error
 
@@ -36,8 +38,7 @@ class Culprits:
     def of(self, error: BaseException) -> list[str]:
         """The fields that a retry by hand clears. `gather` raises only the first of those that fail side by side."""
         found = [self._raised[id(each)][1] for each in self._suspects(error) if id(each) in self._raised]
-        failed = {field for _, field, _ in self._raised.values()}
-        return sorted({field for culprit in found for field in self.waves.get(culprit, [culprit])} & failed)
+        return sorted({field for culprit in found for field in self.waves.get(culprit, [culprit])} & self.failed)
 
     def was_answered(self, error: BaseException) -> bool:
         return any(

@@ -53,6 +53,7 @@ class Journal:
     closer: str | None = None
     """The job as which that runs."""
     is_paused = False
+    pauses = 0
     has_killed = False
     """A subprocess of its code's has been, so what a step in flight returns means nothing."""
     on_change: Callable[[], None] = staticmethod(ignore)
@@ -184,7 +185,11 @@ class Journal:
             if not (even_if_ended or running_step.get()):
                 self.check()
 
-    async def commit(self) -> None:
+    async def commit(self, *, even_if_late: bool = False) -> None:
+        """With `even_if_late`, the records count after a timeout too, if the job's next attempt is still waiting."""
+        if even_if_late:
+            with self.lock:
+                self._unsent["late"] = True
         await self.write(_RECORD, even_if_ended=True)
 
     async def admit(self) -> None:
@@ -220,7 +225,7 @@ class Journal:
 
     def pause(self, action: Action[object], parks: bool, reply: Reply) -> None:
         with self.lock:
-            self.is_paused = True
+            self.is_paused, self.pauses = True, self.pauses + 1
             if parks:
                 self._unsent["park"] = True
             self.send(action, reply)

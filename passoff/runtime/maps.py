@@ -90,6 +90,10 @@ class Maps:
         else:
             count_items()
             steps.replayed()
+        if steps.branches.are_several:
+            if f"at:{key}" not in stored:
+                journal.mark(f"at:{key}", str(steps.order.stamp()))
+            await steps.take_turn(float(stored[f"at:{key}"]))
         if failed in stored:
             raise steps.culprits.raised(_exception(name, from_json(await self.storage.get(stored[failed]))), failed)
         return await self._gather(name, fn, key, count)

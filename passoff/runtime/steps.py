@@ -4,9 +4,11 @@ A record is a line of `StepFacts`, then the value or the exception, as JSON or a
 """
 
 import random
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -20,14 +22,17 @@ from passoff.runtime import blocks, failures, transactions, values
 from passoff.runtime.branches import Branches
 from passoff.runtime.culprits import Culprits
 from passoff.runtime.inputs import Inputs
+from passoff.runtime.inputs.surroundings import is_used_up, variables_of
 from passoff.runtime.journal import Journal
+from passoff.runtime.order import Order
 from passoff.runtime.storage import Storage
-from passoff.runtime.undos import Undos
+from passoff.runtime.undos import Undos, is_hook
 from passoff.runtime.waits import Keeper, Pause, Waits
 
 CLOSING_RETRIES = 4
 
 _LONGEST_BACKOFF = 300
+_SCALARS = frozenset({str, int, float, bool})
 
 
 def backoff(tries: int) -> float:
@@ -51,6 +56,8 @@ class Step:
     """An undo or an `on_end`. Passoff gives it its argument, and has no use for its result."""
     watch: transactions.Watch | None = None
     has_returned: bool = False
+    variables: dict[str, object] | None = None
+    at: float | None = None
 
 
 @dataclass(slots=True)
@@ -83,29 +90,40 @@ class Steps:
     def __post_init__(self) -> None:
         self.culprits = Culprits(self.branches)
         self._inputs = Inputs()
+        self.order = Order(self.journal)
         self._seen: set[str] = set()
+        self._iterators: dict[int, tuple[object, str]] = {}
+        self._threads: list[int] = []
+        """Of the steps in flight."""
 
     def resume(self) -> None:
         """Call once the journal has loaded the records of earlier attempts."""
-        self.unseen = {field for field in self.journal.stored if field.startswith("step:")}
+        self.unseen = {field for field in self.journal.stored if field.startswith("step:") and not is_hook(field)}
         if self.journal.duties["undo"]:
             self.undos.load()
         self.replayed()
 
     async def run(
-        self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, is_hook: bool = False
+        self, name: str, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, as_hook: bool = False
     ) -> Any:
         record = self.enter(name)
         fn, undo = split_undoable(fn)
-        step = Step(name, field_of(name), fn, args, kwargs, undo, is_hook, is_hook)
+        step = Step(name, field_of(name), fn, args, kwargs, undo, as_hook, as_hook)
+        self._check_iterators(step)
         await self.await_cancel(step.field)
         if record:
+            self._compare(step, record[0])
+        if record and "at" in record[0]:
+            async with self.order.turn(record[0]["at"]):
+                return await self._replay(step, *record)
+        if record:
             return await self._replay(step, *record)
-        step.is_cleanup = is_hook or (self.journal.duties["cleanup"] and self.branches.is_in_cleanup())
+        step.is_cleanup = as_hook or (self.journal.duties["cleanup"] and self.branches.is_in_cleanup())
         while True:
             await self.begin(name)
             step.has_returned = False
-            step.watch = None if is_hook else transactions.watch(self.branches.frames, fn, args, kwargs)
+            step.watch = None if as_hook else transactions.watch(self.branches.frames, fn, args, kwargs)
+            step.variables = {} if self.branches.are_several else variables_of(fn, self.branches.frames)
             outcome = await self._start(step)
             if type(outcome) is _Failure:
                 raise self.culprits.raised(outcome.error, step.field) from outcome.cause
@@ -114,7 +132,10 @@ class Steps:
             await self.wait(step.field, outcome)
 
     async def wait_for_running(self) -> None:
-        """Waits for the steps that are still running."""
+        """Waits for the steps that are still running beside the caller."""
+        bridge = self.journal.bridge
+        while {*self._threads} - {threading.get_ident()}:
+            await bridge.ask(lambda reply: bridge.later(0.01, partial(reply, None)))
 
     async def sleep(self, name: str, seconds: float) -> None:
         journal, field, now = self.journal, field_of(str(name)), self.journal.link.now
@@ -135,6 +156,13 @@ class Steps:
         # Only a retry by hand wakes a job early. Less than this is the error in reading Redis's clock.
         while (left := until - now()) >= 0.1:
             await self.wait(field, self.waits.timed(left, "sleep", f"Sleeping for {left:g} s."))
+        await self.take_turn(until)
+
+    async def take_turn(self, ended: float) -> None:
+        """For a wait that is over."""
+        if self.branches.are_several:
+            async with self.order.turn(ended):
+                pass
 
     def enter(self, name: str, kind: str | None = None) -> tuple[StepFacts, str] | None:
         """Takes a name, and returns what an earlier attempt recorded under it."""
@@ -225,13 +253,24 @@ class Steps:
         return step.fn
 
     async def _start(self, step: Step) -> Any:
+        self._threads.append(thread := threading.get_ident())
         try:
             return await self._perform(step)
         finally:
+            self._threads.remove(thread)
             if step.watch:
                 step.watch.close()
 
-    async def _replay(self, step: Step, facts: StepFacts, value: str) -> Any:
+    def _check_iterators(self, step: Step) -> None:
+        for value in (*step.args, *step.kwargs.values()):
+            is_iterator = type(value) not in _SCALARS and is_used_up(value)
+            if is_iterator and self._iterators.setdefault(id(value), (value, step.name))[1] != step.name:
+                raise Misuse(
+                    f"The step {step.name!r} reads on in an iterator that an earlier step was given. A replay skips "
+                    "that step, and would start from the beginning. Give each step its own part, as a list."
+                )
+
+    def _compare(self, step: Step, facts: StepFacts) -> None:
         is_checked = "inputs" in facts and not self.is_trusted(facts)
         if is_checked and (other := self._inputs.differing(facts["inputs"], step.fn, step.args, step.kwargs)):
             raise Misuse(
@@ -241,8 +280,11 @@ class Steps:
             )
         if step.undo:
             self.undos.replayed(step.field, step.fn, step.undo)
+
+    async def _replay(self, step: Step, facts: StepFacts, value: str) -> Any:
         self._count(facts)
         self.replayed()
+        self.last_ended = time.monotonic()
         raw = await self.storage.get(value)
         if "error" in facts:
             if "closing" in facts:
@@ -274,6 +316,7 @@ class Steps:
         moves, undo = journal.progress.moves_by_hand, None if journal.ended else step.undo
         inputs = None if step.is_hook else self._inputs.snapshot(step.fn, step.args, step.kwargs)
         facts: StepFacts = {"inputs": inputs.digests} if inputs else {}
+        variables = self._inputs.snapshot(step.fn, (), step.variables) if step.variables else None
         is_repeat = undo and await self.undos.begin(step.field)
         due = error = value = None
         try:
@@ -290,7 +333,10 @@ class Steps:
             facts["undo"] = due.facts
         elif undo and not is_repeat:
             self.undos.did_nothing(step.field)
-        if inputs and (changed := inputs.changed()):
+        changed = inputs.changed() if inputs else None
+        if variables and not changed:
+            changed = (variables.changed() or "").replace("the argument", "the variable")
+        if changed:
             raise Misuse(
                 f"The step {name!r} changed {changed} in place. A replay skips the step, and would lose the change. "
                 "Have the step make a new value and return it."
@@ -306,7 +352,7 @@ class Steps:
             )
         what = f"The result of the step {name!r}"
         raw, value = (b"null", None) if step.is_hook else values.round_trip(what, values.result_shape(step.fn), value)
-        stored = await self._record(name, facts, raw, began, moves)
+        stored = await self._record(step, facts, raw, began, moves)
         if due:
             due.stored, due.result = stored.decode(), None
         return value
@@ -321,13 +367,17 @@ class Steps:
         if "closing" in facts:
             self.journal.log.logger.error("%r failed", step.name, exc_info=error)
             self.failed_closing[step.field] = f"{step.name!r} failed with {facts['error']}"
-        await self._record(step.name, facts, to_json(record), began, moves)
+        await self._record(step, facts, to_json(record), began, moves)
+        self.culprits.failed.add(step.field)
         # The handler gets what a replay would get, so that it takes the same branch every time.
         return _Failure(failures.rebuild(record, error), error)
 
-    async def _record(self, name: str, facts: StepFacts, value: bytes, began: float, moves: int) -> bytes:
-        journal, value = self.journal, await self.storage.put(f"The result of the step {name!r}", value)
+    async def _record(self, step: Step, facts: StepFacts, value: bytes, began: float, moves: int) -> bytes:
+        journal, name = self.journal, step.name
+        value = await self.storage.put(f"The result of the step {name!r}", value)
         with journal.lock:
+            if self.branches.are_several:
+                step.at = facts["at"] = self.order.stamp()
             if journal.progress.moves_by_hand != moves:
                 # Replay skips the function, and with it the progress that the function set.
                 facts["progress"] = (journal.progress.current, journal.progress.total)
@@ -335,7 +385,7 @@ class Steps:
                 journal.progress.advance()
             self.put(name, facts, began, value)
             self.recorded += 1
-        await journal.commit()
+        await journal.commit(even_if_late="undo" in facts)
         return value
 
     def _count(self, facts: StepFacts) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from passoff.errors import Interrupt
-from passoff.running import running_step
+from passoff.running import protected, running_step
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.branches import AsyncBranches
 from passoff.runtime.steps import Steps
@@ -38,14 +38,19 @@ class Stopper:
         """For a call to `ctx` that cannot go on."""
         if self._journal.lost and not running_step.get() and self._must_abandon():
             await self._abandon()
+        if self._branches.are_several and self._journal.duties["cleanup"] and not running_step.get():
+            await self._steps.wait_for_running()
         raise Interrupt
 
     def stop_if_due(self) -> None:
         """For a report of progress."""
         journal, steps = self._journal, self._steps
         is_early = journal.duties["cleanup"] and time.monotonic() < steps.last_ended + _AFTER_A_STEP
-        if journal.lost or not (steps.unseen or is_early or journal.is_closing_code()):
+        if not (protected.get() if journal.lost else steps.unseen or is_early or journal.is_closing_code()):
             self._stop_now()
+
+    def watch_replay(self) -> None:
+        """For a closer, whose handler may have stood anywhere."""
 
     async def wind_up(self) -> None:
         """Once the handler has returned: lets its other branches run their cleanup."""
@@ -90,6 +95,9 @@ class AsyncStopper(Stopper):
             await steps.wait_for_running()
         raise asyncio.CancelledError
 
+    def watch_replay(self) -> None:
+        self._journal.bridge.later(_AFTER_A_STEP, self._cancel_handler)
+
     async def wind_up(self) -> None:
         canceled: set[asyncio.Task[object]] = set()
         while (others := self._branches.others()) and not self._journal.lost:
@@ -115,9 +123,11 @@ class AsyncStopper(Stopper):
         if not self._branches.in_handler or not root or (journal.lost and self._must_abandon()):
             return
         # A step's result takes a few turns of the loop to reach the handler.
-        is_in_step = steps.tasks or time.monotonic() < steps.last_ended + _LOOK_AGAIN
+        is_in_step = steps.tasks or time.monotonic() < steps.last_ended + (
+            _AFTER_A_STEP if steps.job.closes else _LOOK_AGAIN
+        )
         is_busy = (is_in_step and (journal.closer or journal.exit)) or (steps.unseen and journal.closer)
-        if not journal.lost and (is_busy or self._branches.are_others_in_cleanup()):
+        if not journal.lost and (is_busy or steps.protected_now or self._branches.are_others_in_cleanup()):
             journal.bridge.later(_LOOK_AGAIN, self._cancel_handler)
         else:
             root.cancel()

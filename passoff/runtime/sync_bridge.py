@@ -7,9 +7,13 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 R = TypeVar("R")
+
+# Seconds, and turns of the loop. Each `gather`, `wait` or `Semaphore` on a result's way takes a turn or two.
+_THREADS_SETTLE, _TASKS_SETTLE = 0.002, 8
 
 Args = tuple[Any, ...]
 Send = Callable[[Callable[[Any], None]], None]
@@ -27,6 +31,9 @@ class SyncBridge(Protocol):
 
     def later(self, seconds: float, callback: Callable[[], None]) -> None:
         """From any thread."""
+
+    def when_settled(self, callback: Callable[[], None]) -> None:
+        """Once the handler's branches have had time to act on what they have just been given."""
 
 
 def drive(coroutine: Coroutine[Any, Any, R]) -> R:
@@ -97,6 +104,9 @@ class Blocking:
         timer.daemon = True
         timer.start()
 
+    def when_settled(self, callback: Callable[[], None]) -> None:
+        self.later(_THREADS_SETTLE, callback)
+
 
 class Awaiting:
     """For a handler on an event loop."""
@@ -131,6 +141,9 @@ class Awaiting:
 
     def later(self, seconds: float, callback: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(self._loop.call_later, seconds, callback, context=contextvars.Context())
+
+    def when_settled(self, callback: Callable[[], None], turns: int = _TASKS_SETTLE) -> None:
+        self._loop.call_soon(partial(self.when_settled, callback, turns - 1) if turns else callback)
 
 
 async def _plainly(fn: Callable[..., Any], args: Args, kwargs: dict[str, Any]) -> Any:

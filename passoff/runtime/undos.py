@@ -12,6 +12,9 @@ from passoff.model.record import StepFacts, UndoFacts, step_field
 from passoff.runtime.journal import Journal
 from passoff.runtime.tasks import name_task
 
+UNDOING, ON_END = "Undoing: ", "Calling on_end"
+"""How the names of Passoff's own steps begin."""
+
 _RUNNING = "running:"
 
 
@@ -27,7 +30,11 @@ class Undo:
 
 
 def undo_name(field: str) -> str:
-    return "Undoing: " + field.removeprefix("step:")
+    return UNDOING + field.removeprefix("step:")
+
+
+def is_hook(field: str) -> bool:
+    return field.startswith((step_field(UNDOING), step_field(ON_END)))
 
 
 class Undos:

@@ -4,17 +4,18 @@ Once nothing else of the handler's is running, the job is paused in Redis. The a
 on where it stands, or lets go of the job, whose next attempt starts from the top.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any, Protocol
 
-from passoff.errors import Misuse
+from passoff.errors import Interrupt, Misuse
 from passoff.model.record import Why
 from passoff.model.times import millis
 from passoff.runtime.branches import Branches
 from passoff.runtime.journal import Journal
+from passoff.runtime.turns import held
 from passoff.store import attempts
 from passoff.store.operation import Action, Reply
 
@@ -70,17 +71,16 @@ class Waits:
         branches: Branches,
         keeper: Keeper,
         is_draining: Callable[[], bool],
-        after_pause: Callable[[], Awaitable[None]],
     ) -> None:
         self._journal, self._branches, self._keeper = journal, branches, keeper
-        self._is_draining, self._after_pause = is_draining, after_pause
+        self._is_draining = is_draining
         self.records = 0
         """How many steps, sleeps and maps the handler has reached."""
         self._busy = 0
         self._waiting: dict[Pause, Reply] = {}
         self._sent: Pause | None = None
         """The one for which the job is paused."""
-        self._is_parked = self._is_hurried = self._has_woken = False
+        self._is_parked = self._is_hurried = False
         self._interruptions = 0
         self._next_look = inf
         self._last_paused = journal.link.now()
@@ -119,9 +119,15 @@ class Waits:
         """Between `enter` and `leave`. Raises `Interrupt` if the attempt is not to go on."""
         journal = self._journal
         pause.is_guarded = self._branches.is_guarded()
+        for each in held.get() if pause.leaves or pause.is_map else ():
+            each.give_up()
         while True:
             interruptions = self._interruptions
-            if journal.is_over:
+            if journal.lost:
+                raise Interrupt
+            if journal.is_over and pause.action:
+                if self._sent:
+                    await self.wait(Pause(None))
                 await journal.admit()
                 if pause.is_map:
                     raise Misuse("A map cannot run once its job has ended. Use steps in cleanup blocks.")
@@ -130,15 +136,18 @@ class Waits:
                     break
             finally:
                 self._withdraw(pause)
-        if self._has_woken:
-            self._has_woken = False
-            await self._after_pause()
+        for each in held.get():
+            await each.take_again()
 
     def interrupt(self) -> None:
         """The job has ended or been lost, so every waiter has to look again."""
         with self._journal.lock:
             self._interruptions += 1
-            self._end_pause()
+            # A failure that the attempt has yet to report can be only once the job runs again.
+            if self._journal.lost or self._journal.ended:
+                self._end_pause()
+            elif self._sent:
+                self._look_in(0)
             for pause in list(self._waiting):
                 self._release(pause, False)
 
@@ -215,7 +224,7 @@ class Waits:
                 return self._journal.lose(on_purpose=reply is True)
             self._is_parked = True
             self._keeper.set_parked(True)
-            if self._branches.are_several:
+            if self._branches.are_several or [*self._waiting] != [pause]:
                 self._look_in(_SETTLE)
 
     def _woken(self, pause: Pause, reply: Any) -> None:
@@ -230,7 +239,6 @@ class Waits:
             if pause.on_wake:
                 pause.on_wake()
             self._end_pause()
-            self._has_woken = True
             if is_over and pause in self._waiting:
                 self._release(pause, True)
             if self._waiting:

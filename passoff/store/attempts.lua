@@ -74,7 +74,12 @@ local function write_unheld(id, execution, number, changes)
   local job = jobs.find(id)
   local state = job and job.state or {}
   if state.parked == execution then return number <= state.writes or 'parked' end
-  return state.last == execution and write_after_end(job, execution, number, changes)
+  if state.last == execution then return write_after_end(job, execution, number, changes) end
+  if job and changes and changes.late and executions.lingers(job, execution) then
+    apply_records(job, {steps = changes.steps, inline = changes.inline, spilled = changes.spilled})
+    record.save(job)
+  end
+  return false
 end
 
 -- An attempt numbers its writes, so that the changes of one that is sent twice or overtaken are not applied.

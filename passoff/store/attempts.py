@@ -37,6 +37,8 @@ class Changes(TypedDict, total=False):
     inline: int
     spilled: int
     duties: Duties
+    late: bool
+    """The steps count even if the attempt has been revoked, for as long as it lingers."""
     park: bool
     """With an action that pauses the job: the attempt waits in place."""
 

@@ -182,6 +182,8 @@ function M.release(id, execution, origin, files)
     lifecycle.enqueue_first(job)
   end
   require('parking').forget(entry)
+  local closer = ended and ended.state.closer and record.load(ended.state.closer)
+  if closer then require('parking').forget(executions.entry(closer.id, execution, closer.origin)) end
   end_lingering(entry)
   if files then attachments.abandon_files(files[1], files[2]) end
 end

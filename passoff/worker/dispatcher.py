@@ -21,6 +21,7 @@ _LOOK_AGAIN = 1.0
 _WHILE_CROWDED = 0.03
 _BURST, _WAIT_FOR_WRITES = 16, 0.03
 _SURVEY_EVERY = 0.2
+_BETWEEN_CLOSING_STEPS = 0.6
 
 
 class Dispatcher:
@@ -136,7 +137,8 @@ class Dispatcher:
 
     def _live(self) -> list[Executor]:
         running = (run for run in self.runs.values() if run not in self._parked)
-        return [run for run in running if run not in self._revoked or run.is_closing]
+        lately = time.monotonic() - _BETWEEN_CLOSING_STEPS
+        return [run for run in running if run not in self._revoked or run.is_closing or self._revoked[run] > lately]
 
     async def _wait_for_change(self) -> None:
         await self._idle(_WHILE_CROWDED if self._resumable and self._beside else _LOOK_AGAIN)
@@ -208,8 +210,10 @@ class Dispatcher:
     def _resume(self, entries: list[Entry]) -> None:
         """Those that find no slot come before any new job."""
         self._resumable = 0
-        for run in map(self._run_of, entries):
-            if run not in self._parked or not run:
+        for entry in entries:
+            if not (run := self._run_of(entry)):
+                self._store.connection.send(leases.release(*entry, None), ignore)
+            if not run or run not in self._parked:
                 continue
             if self.running + self._beside < self._concurrency and self._processes() != 0:
                 self._parked.discard(run)

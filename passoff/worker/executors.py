@@ -48,7 +48,7 @@ class SharedExecutor:
         )
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
-        self.is_ending = False
+        self.is_ending = self._is_asking = False
 
     @property
     def may_have_files(self) -> bool:
@@ -56,11 +56,12 @@ class SharedExecutor:
 
     @property
     def is_closing(self) -> bool:
-        return self._attempt.is_closing
+        return self._is_asking or self._attempt.is_closing
 
     @property
     def is_lost(self) -> bool:
-        return self._attempt.journal.lost
+        """With no step left that has to finish."""
+        return self._attempt.journal.lost and (self._attempt.journal.has_let_go or self._attempt.is_cut_off)
 
     async def wait(self) -> bool:
         host = self._host
@@ -70,7 +71,7 @@ class SharedExecutor:
         else:
             host.start_thread(partial(drive, self._run()), self._attempt)
         if isinstance(reply := await self._ended, BaseException):
-            raise reply
+            raise RuntimeError("An attempt failed outside its handler.") from reply
         return reply is True
 
     def drain(self) -> None:
@@ -84,7 +85,8 @@ class SharedExecutor:
             self._attempt.journal.lose()
             self.end_subprocesses()
         else:
-            self._attempt.journal.ask_if_held(lambda _: self.end_subprocesses())
+            self._is_asking = True
+            self._attempt.journal.ask_if_held(self._answered)
 
     def end_subprocesses(self) -> None:
         self._host.end_subprocesses(self._attempt)
@@ -107,6 +109,10 @@ class SharedExecutor:
         self.end_subprocesses()
         self._host.loop.call_soon_threadsafe(self._host.on_abandoned)
         self._end(self._attempt.journal.has_let_go and not self._attempt.journal.ended)
+
+    def _answered(self, _: object) -> None:
+        self._is_asking = False
+        self.end_subprocesses()
 
     async def _in_task(self) -> None:
         self._task = asyncio.current_task()

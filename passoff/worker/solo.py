@@ -111,6 +111,7 @@ class IsolatedExecutor:
 
     def revoke(self, *, for_good: bool) -> None:
         if not for_good and (self._is_protected or self in self._parking.parked):
+            self.is_closing = True
             return self._tell("revoke")
         self._is_killed = True
         if self._child:

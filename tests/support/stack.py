@@ -225,6 +225,13 @@ class Stack:
         path.write_text(textwrap.dedent(source))
         return self.folder / root
 
+    def use_edited(self, file, old, new):
+        """Has the processes from here on import a copy of `passoff/` with one change."""
+        copy = shutil.copytree(ROOT / "passoff", self.folder / "edited/passoff")
+        assert old in (text := (copy / file).read_text())
+        (copy / file).write_text(text.replace(old, new))
+        self.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"
+
     def post(self, function, params=None, /, **form):
         reply = self.http.post(f"/f/{function}", json=form, params=params)
         assert reply.status_code == 202, reply.text

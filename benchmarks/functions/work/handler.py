@@ -64,3 +64,24 @@ def picks(form: dict, ctx):
     rows = [{"id": n, "name": f"Row {n}", "price": n / 4} for n in range(form["rows"])]
     for n in range(200):
         ctx.step(f"Picking {n}", len, rows)
+
+
+def compute(seconds: float) -> None:
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        sum(range(1000))
+
+
+@function
+def computes(form: dict):
+    compute(form["seconds"])
+
+
+@function(isolate=True)
+def computes_alone(form: dict):
+    compute(form["seconds"])
+
+
+@function
+def computes_in_a_map(form: dict, ctx):
+    ctx.map("Computing", compute, [form["seconds"]] * form["count"])

@@ -24,7 +24,7 @@ Change = Callable[[Store, str], Awaitable[Checkup | None]]
 
 NO_RETRY = {
     "closing": "Its cleanup is still running.",
-    "undone": "Its steps were undone, wholly or in part, and a retry would go on as if they were still done.",
+    "undone": "It has steps that were undone, or that failed to be, and a retry would go on as if all were done.",
     "steps": "It ran steps after its failure or cancel, and a retry would go on as if it had not.",
 }
 _REMEDY = "Start it afresh with `again`, or resume it all the same with `force`."

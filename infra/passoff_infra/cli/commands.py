@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that a worker does not carry the gateway in its memory.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -244,3 +245,7 @@ def main() -> None:
         app()
     except (BadSetting, ClientError, CommandError) as error:
         sys.exit(str(error))
+    except BrokenPipeError:
+        # As into `head`. Python would otherwise fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

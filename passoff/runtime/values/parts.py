@@ -33,7 +33,9 @@ class Unstorable(Exception):
     def of(cls, value: object, remedy: str | None = None) -> "Unstorable":
         kind = type(value)
         package = str(kind.__module__).partition(".")[0]
-        name = kind.__name__ if package == "builtins" or package[:1] == "_" else f"{package} {kind.__name__}"
+        name = (
+            kind.__name__ if package in ("builtins", "passoff") or package[:1] == "_" else f"{package} {kind.__name__}"
+        )
         if isinstance(value, Iterator | MappingView | range):
             remedy = "Make a list of it."
         remedy = remedy or _REMEDIES.get(f"{package}.{kind.__name__}")

@@ -17,7 +17,7 @@ local REGISTRY_OF = {finished = 'finished', failed = 'failed', stopped = 'failed
 
 local NOT_REQUEUED = {
   closing = 'its cleanup is still running',
-  undone = 'its steps were undone',
+  undone = 'it has steps that were undone, or that failed to be',
   steps = 'it ran steps after its failure',
 }
 

@@ -107,7 +107,5 @@ def test_a_full_log_says_so(shared_stack):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_handler_can_use_multiprocessing(shared_stack, method):
-    assert shared_stack.run("pooled", method=method)["result"] == [
-        [4, 9],
-        shared_stack.workers[0].job_processes()[0].pid,
-    ]
+    squares, pid = shared_stack.run("pooled", method=method)["result"]
+    assert (squares, pid in [each.pid for each in shared_stack.workers[0].job_processes()]) == ([4, 9], True)

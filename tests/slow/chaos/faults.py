@@ -1,7 +1,11 @@
 """The faults. Each one mends what it broke before it returns."""
 
+import random
 import signal
 import time
+from contextlib import suppress
+
+import psutil
 
 
 class Faults:
@@ -17,6 +21,12 @@ class Faults:
 
     def kill_child(self, n):
         self._stack.workers[n].signal(signal.SIGKILL, parent=False, children=True)
+
+    def kill_one_process(self, n):
+        """Any one of the pool, or its template."""
+        for process in random.sample(children := self._stack.workers[n].children(), min(len(children), 1)):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def kill_both(self, n):
         self._stack.workers[n].kill()

@@ -1,5 +1,4 @@
 import random
-import shutil
 import threading
 import time
 from collections import Counter
@@ -11,7 +10,7 @@ from tests.slow.chaos.faults import Faults
 from tests.slow.chaos.verdict import judge, judge_orders
 from tests.slow.chaos.visitors import Visitors
 from tests.support.proxy import Proxy
-from tests.support.stack import ROOT, Stack, wait_for
+from tests.support.stack import Stack, wait_for
 
 FUNCTIONS = Path(__file__).with_name("functions")
 LEASE = 1.5
@@ -20,11 +19,7 @@ GUARD = "and job.state.execution == execution"
 
 def remove_guard(stack):
     """Has the stack's processes import a copy of Passoff that lets any attempt write."""
-    copy = shutil.copytree(ROOT / "passoff", stack.folder / "unguarded" / "passoff")
-    script = copy / "store/lua/jobs.lua"
-    assert GUARD in script.read_text()
-    script.write_text(script.read_text().replace(GUARD, ""))
-    stack.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"
+    stack.use_edited("store/lua/jobs.lua", GUARD, "")
 
 
 def _problems(stack):
@@ -46,7 +41,7 @@ def run_chaos(seed, jobs, faults, guard=True):
             remove_guard(stack)
         proxies = [exits.enter_context(Proxy(stack.redis.port)) for _ in range(5)]
         for proxy in proxies[:3]:
-            stack.worker(FUNCTIONS, wait=False, PASSOFF_REDIS_URL=proxy.url)
+            stack.worker(FUNCTIONS, "--processes", 2, wait=False, PASSOFF_REDIS_URL=proxy.url)
         for proxy in proxies[3:]:
             stack.gateway(wait=False, PASSOFF_REDIS_URL=proxy.url)
         for process in (*stack.workers, *stack.gateways):

@@ -23,6 +23,7 @@ def judge(ledger, visitors):
         "jobs accepted": len(visitors.accepted),
         "steps and items": len(runs),
         "cron ticks": len(ticks),
+        "jobs that crash their process": len(visitors.crashing),
         "steps in flight that ran again": runs.total() - len(runs),
     }
     return facts, {
@@ -32,6 +33,9 @@ def judge(ledger, visitors):
         "jobs that ran early": early,
         "ticks that made two jobs": sum(len(jobs) > 1 for jobs in ticks.values()),
         "wrong results": wrong,
+        "jobs that crash and did not fail": sum(
+            visitors.ended[job]["status"] != "failed" for job in visitors.crashing & visitors.ended.keys()
+        ),
         "bars that moved back": visitors.moved_back,
     }
 
@@ -47,6 +51,7 @@ def judge_orders(ledger, visitors, problems):
         done, undone = [part for part in PARTS if part in did], [deed[2:] for deed in did if deed[:2] == "un"]
         # A worker that died in a step cannot say what became of it. The operator is told which step to look at.
         unknown = [part for part in PARTS if f"{part!r} was cut off" in problem]
+        violations["orders that failed for another's crash"] += "process" in str(checkup["error"])
         if status == "finished":
             facts["orders complete"] += 1
             violations["orders left in part"] += done != PARTS or bool(undone)

@@ -19,7 +19,7 @@ class Visitors:
         """How many jobs may have been posted by now."""
         self.accepted, self.open, self.ended = {}, {}, {}
         self.not_before = {}
-        self.orders, self._cancel_at = set(), {}
+        self.orders, self.crashing, self._cancel_at = set(), set(), {}
         self.moved_back = 0
         self.done = False
 
@@ -37,6 +37,8 @@ class Visitors:
             ):
                 if self.done:
                     return
+            if "crashes" in form:
+                self.crashing.add(checkup["id"])
             if "fate" in form:
                 self.orders.add(checkup["id"])
             if form.get("fate") == "cancel":
@@ -61,10 +63,12 @@ class Visitors:
 
     def _job(self, number):
         form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
+        if number % 200 == 101:
+            return "crashing", form | {"crashes": True}
         if number % 5 == 0:
             form["fate"] = self._random.choice(["finish", "finish", "cancel", "cancel", "cancel", "fail", "hang"])
             return "hasty_order" if form["fate"] == "hang" else self._random.choice(["order", "async_order"]), form
-        return self._random.choice(["threaded", "awaiting"] * 2 + ["mapping"]), form
+        return self._random.choice(["threaded", "awaiting"] * 4 + ["mapping", "mapping", "isolated"]), form
 
     def _ask(self, method, path, form=None, headers=()):
         gateway = http.client.HTTPConnection("127.0.0.1", random.choice(self._ports), timeout=10)

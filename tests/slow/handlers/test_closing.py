@@ -1,6 +1,7 @@
 """After a failure, a timeout or a cancel: the handler's cleanup steps, each undo, and `on_end`."""
 
 import json
+import os
 import secrets
 import signal
 
@@ -291,3 +292,56 @@ def test_run_names_a_mistake_and_closes_the_job_before_its_stack_goes(tmp_path):
     done = passoff(tmp_path, "run", "order", "mistake=yes", LEDGER=str(ledger), PYTHONPATH=str(ROOT))
     assert (done.returncode, "'Opening'" in done.stderr) == (1, True)
     assert [json.loads(line)["mark"] for line in ledger.read_text().splitlines()][:-1] == [*BEGUN, "release", *UNDONE]
+
+
+def test_a_closer_whose_parked_process_is_killed_goes_on(app):
+    app.reach(job := app.post("patient_undo", mended="patient"), "waiting")
+    wait_for(lambda: app.redis.client.zcard("rq:scheduled:patient_undo.forks"))
+    os.kill(next(entry["pid"] for entry in app.ledger() if entry["job"] == job), signal.SIGKILL)
+    app.open_gate("patient")
+    assert (app.closed(job)["undo"], app.ledger(job)[-1]) == ("done", "uncharge")
+
+
+@pytest.mark.parametrize("function", ["slow_charge", "async_slow_charge"])
+def test_an_undoable_step_that_returns_after_a_timeout_is_not_run_again(app, function):
+    job, gate = held(app, function, "charge")
+    app.paused(job)
+    app.open_gate(gate)
+    assert (app.end(job)["status"], app.ledger(job)) == ("finished", ["in charge", "charge"])
+
+
+@pytest.mark.parametrize("function", KINDS)
+def test_a_cancel_lets_an_undoable_step_finish_in_a_process_that_is_draining(own, function):
+    worker = own.start()
+    job, gate = held(own, function, "charge")
+    worker.signal(signal.SIGHUP)
+    wait_for(lambda: worker.output.count("Serving") == 2)
+    own.cancel(job)
+    own.run("polls", rounds=30, seconds=0.05)
+    own.open_gate(gate)
+    assert (own.closed(job)["undo"], done_by(own, job)[:2]) == ("done", ["charge", "uncharge"])
+
+
+def test_cleanup_that_edited_code_no_longer_reaches_is_put_before_the_operator(own):
+    worker = own.start()
+    own.paused(job := own.post("edited"))
+    worker.stop()
+    own.start(EDITED="1")
+    own.cancel(job)
+    own.closed(job)
+    assert ("no longer gets to" in own.problem(job), own.ledger(job)) == (True, ["lock"])
+
+
+def test_a_closers_replay_is_stopped_at_a_plain_await(own):
+    worker = own.start()
+    own.reach(job := own.post("at_a_plain_await"), "in await")
+    worker.kill()
+    own.cancel(job)
+    own.start()
+    assert (own.closed(job)["undo"], done_by(own, job)) == ("done", ["charge", "release", "uncharge"])
+
+
+def test_a_mistake_while_the_job_is_parked_fails_it_and_runs_its_cleanup_once(app):
+    app.paused(job := app.post("mistake_while_parked", gate="publish"))
+    app.open_gate("publish")
+    assert ("published data" in app.cause(app.closed(job)), app.ledger(job)) == (True, ["release"])

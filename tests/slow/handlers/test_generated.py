@@ -33,7 +33,7 @@ def is_first_try(name):
 def test_results_and_effects_are_those_of_plain_python(own):
     """A step ends only once its process is draining, so no process runs two in a row."""
     functions = own.write("generated", HOOKS + PRELUDE + "".join(map(source_of, SEEDS)))
-    worker, client = own.worker(functions, "--concurrency", 1000), own.redis.client
+    worker, client = own.worker(functions, "--concurrency", 1000, "--processes", 1), own.redis.client
     jobs = {own.post(f"generated_{seed}", seconds=0.02): seed for seed in SEEDS}
 
     def has_settled():

@@ -133,3 +133,11 @@ def test_a_sleep_ends_while_a_step_beside_it_runs(app):
     app.reach(job := app.post("sleeps_beside_a_step", hold="beside"), "reminded")
     app.open_gate("beside")
     assert app.end(job)["status"] == "finished"
+
+
+def test_branches_that_share_a_limit_get_through_maps_and_a_deploy(own):
+    own.start()
+    assert own.run("branches_in_a_limit", limit="maps")["result"] == [0, 2, 4]
+    own.reach(job := own.post("branches_in_a_limit", limit="steps", hold="go"), "holding")
+    own.deploy("go")
+    assert (own.end(job)["result"], own.ledger(job)) == ([0, 1, 2], ["holding"] * 3)

@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import secrets
 import time
 
@@ -36,6 +37,17 @@ def threaded(form: dict, ctx):
         if n == form["sleep_after"]:
             ctx.sleep("Sleeping", 0.3)
     return {"number": form["number"], "values": values}
+
+
+@function(steps=STEPS, isolate=True)
+def isolated(form: dict, ctx):
+    return threaded(form | {"seconds": form["seconds"] / 4}, ctx)
+
+
+@function
+def crashing(form: dict):
+    time.sleep(form["seconds"])
+    ctypes.string_at(0)
 
 
 @function(steps=STEPS)

@@ -6,7 +6,7 @@ import os
 from pydantic import BaseModel, field_validator
 from rq import get_current_job
 
-from passoff import Fail, Upload, function, undoable
+from passoff import Fail, RetryAfter, Upload, function, undoable
 from tests.support.ledger import async_gate, gate, is_open, mark
 
 
@@ -176,3 +176,61 @@ def firm(form: Strict, ctx):
     if form.scan:
         with form.scan.open() as file:
             return file.read().decode()
+
+
+def wait_and_undo(done):
+    if not is_open(form_value("mended")):
+        mark("waiting")
+        raise RetryAfter(1)
+    undo(done)
+
+
+@function(isolate=True)
+def patient_undo(form: dict, ctx):
+    ctx.step("Charging", undoable(do, wait_and_undo), "charge")
+    raise Fail("No.")
+
+
+@function(timeout=1, retries=1)
+def slow_charge(form: dict, ctx):
+    return ctx.step("Charging", undoable(do, undo), "charge")
+
+
+@function(timeout=1, retries=1)
+async def async_slow_charge(form: dict, ctx):
+    return await ctx.step("Charging", undoable(async_do, undo), "charge")
+
+
+@function
+def edited(form: dict, ctx):
+    if os.environ.get("EDITED"):
+        ctx.step("Checking", do, "check")
+    ctx.step("Locking", do, "lock")
+    try:
+        ctx.sleep("Waiting", 3600)
+    finally:
+        ctx.step("Releasing", do, "release")
+
+
+@function
+async def at_a_plain_await(form: dict, ctx):
+    await ctx.step("Charging", undoable(do, undo), "charge")
+    try:
+        mark("in await")
+        await async_gate("never")
+    finally:
+        await ctx.step("Releasing", do, "release")
+
+
+@function
+async def mistake_while_parked(form: dict, ctx):
+    async def publish():
+        await async_gate(form["gate"])
+        ctx.publish(what=object())
+
+    publishing = asyncio.create_task(publish())
+    try:
+        await ctx.sleep("Waiting", 3600)
+        await publishing
+    finally:
+        await ctx.step("Releasing", do, "release")

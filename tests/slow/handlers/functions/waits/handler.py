@@ -178,6 +178,17 @@ def in_a_limit(form: dict, ctx):
 
 
 @function
+async def branches_in_a_limit(form: dict, ctx):
+    async def branch(n):
+        async with limit(form["limit"], at_once=1):
+            if form.get("hold"):
+                return await ctx.step(f"Holding {n}", hold, form["hold"]) or n
+            return sum(await ctx.map(f"Doubling {n}", double, [n]))
+
+    return await asyncio.gather(*map(branch, range(3)))
+
+
+@function
 def wants_the_limit(form: dict, ctx):
     with limit("partner", at_once=1):
         mark("in")
@@ -187,7 +198,7 @@ def wants_the_limit(form: dict, ctx):
 def polls(form: dict, ctx):
     for n in range(form["rounds"]):
         ctx.step(f"Asking {n}", int)
-        ctx.sleep(f"Waiting {n}", 0)
+        ctx.sleep(f"Waiting {n}", form.get("seconds", 0))
     return ctx.attempt
 
 

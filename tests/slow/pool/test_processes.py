@@ -1,0 +1,114 @@
+"""Processes and threads come when work needs them, and go when it does not."""
+
+import resource
+
+import psutil
+import pytest
+
+from tests.support.stack import wait_for
+
+MODEL = """
+import os, sqlite3, threading, time
+import numpy
+from passoff import function
+
+with open(os.environ["LEDGER"] + "-imports", "a") as imports:
+    imports.write("x")
+WORDS = open(__file__, "rb", buffering=0)
+{extra}
+
+@function(isolate=True)
+def predict(form):
+    return [numpy.random.random(), WORDS.read(10).decode()]
+"""
+
+
+def test_a_worker_that_only_waits_has_one_job_process(app):
+    worker = app.start()
+    for _ in range(50):
+        app.post("waits", gate="go")
+    wait_for(lambda: app.count("in") == 50)
+    wait_for(lambda: len(worker.job_processes()) == 1)
+
+
+@pytest.mark.parametrize("function", ["burns", "burns_in_a_map"])
+def test_work_that_computes_gets_a_process_for_each_core_which_goes_afterwards(app, function):
+    worker = app.start()
+    jobs = [app.post(function, gate="go") for _ in range(4 if function == "burns" else 1)]
+    wait_for(lambda: app.count("burning") == 4)
+    assert len({entry["pid"] for entry in app.ledger()}) == len(worker.job_processes()) == 2
+    assert app.run("waits", gate=None)["status"] == "finished", "a short job does not wait for the long ones"
+    app.open_gate("go")
+    assert {app.end(job)["status"] for job in jobs} == {"finished"}
+    wait_for(lambda: len(worker.job_processes()) == 1)
+
+
+def test_concurrency_is_the_total_over_all_processes(app):
+    app.start("--concurrency", 3)
+    jobs = [app.post("burns", gate="go") for _ in range(6)] + [app.post("alone")]
+    wait_for(lambda: app.count("burning") == 3)
+    app.until(jobs[-1], lambda checkup: checkup["status"] in ("queued", "finished"))
+    wait_for(lambda: len({entry["pid"] for entry in app.ledger()}) == 2)
+    since = app.redis.client.time()[0]
+    wait_for(lambda: app.redis.client.time()[0] > since + 2)
+    assert app.count("burning") == 3
+    app.open_gate("go")
+    assert {app.end(job)["status"] for job in jobs} == {"finished"}
+
+
+@pytest.mark.parametrize("function", ["alone", "async_alone"])
+def test_an_isolated_job_is_on_its_main_thread_and_shares_nothing(app, function):
+    app.start()
+    counts, numbers, pids = zip(*(app.run(function)["result"] for _ in range(3)), strict=True)
+    assert (set(counts), len(set(numbers)), len(set(pids))) == ({1}, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("extra", "imports"),
+    [
+        ("", 1),
+        ("DB = sqlite3.connect(os.environ['LEDGER'] + '.db'); DB.execute('CREATE TABLE IF NOT EXISTS t (a)')", 4),
+        ("threading.Thread(target=time.sleep, args=[1000], daemon=True).start()", 4),
+    ],
+    ids=["plain", "connection", "thread"],
+)
+def test_a_model_is_loaded_once_unless_its_import_makes_a_fork_unsafe(app, extra, imports):
+    worker = app.worker(app.write("model", MODEL.format(extra=extra)))
+    numbers, texts = zip(*(app.run("predict")["result"] for _ in range(3)), strict=True)
+    assert (len(set(numbers)), set(texts)) == (3, {"\nimport os"})
+    assert (app.folder / "ledger-imports").read_text() == "x" * imports
+    assert ("import the handlers itself" in worker.output) == bool(extra)
+
+
+@pytest.mark.parametrize("leak", ["mib", "descriptors"])
+def test_a_process_that_leaks_is_replaced_with_no_step_repeated(app, leak):
+    limit = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, 4096)
+    worker = app.start()
+    jobs = [app.run("leaks", **{leak: 64 if leak == "mib" else limit // 8}) for _ in range(8)]
+    assert [app.ledger(job["id"]) for job in jobs] == [["leak"] * 2] * 8
+    assert len({pid for job in jobs for pid in job["result"]}) in (2, 3)
+    assert wait_for(lambda: len(worker.job_processes()) == 1)
+
+
+def test_what_a_first_job_loads_is_no_leak(app):
+    app.start()
+    assert len({app.run("loads_lazily", mib=700)["result"] for _ in range(4)}) == 1
+
+
+def test_idle_threads_end_with_their_locals(app, tmp_path):
+    (process,) = app.start().job_processes()
+    jobs = [app.post("waits", gate="go") for _ in range(30)]
+    wait_for(lambda: app.count("in") == 30)
+    app.open_gate("go")
+    for job in jobs:
+        app.end(job)
+    app.run("keeps_a_thread_local", file=str(tmp_path / "freed"))
+    wait_for(lambda: (tmp_path / "freed").exists() and psutil.Process(process.pid).num_threads() < 10)
+
+
+def test_chdir_moves_none_of_passoffs_paths(app, tmp_path):
+    app.worker(app.write("first", f"import os\nos.chdir({str(tmp_path)!r})\n"), PASSOFF_DATA="data").stop()
+    (app.folder / "functions/load").symlink_to(app.functions / "load")
+    app.worker(app.folder / "functions", PASSOFF_DATA="data")
+    assert [app.http.get(app.run("moves", to=to)["result"]).text for to in ("/", str(tmp_path))] == ["here"] * 2
+    assert list(tmp_path.iterdir()) == []
