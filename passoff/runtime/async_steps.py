@@ -40,11 +40,11 @@ class AsyncSteps(Steps):
             if task.cancelling():
                 self._canceled[field_of(name)] = seconds
                 raise asyncio.CancelledError
-        await super().begin(name)
         # The handler has carried on from canceling these, so a replay must take it the same way.
         while self._canceled:
             field, seconds = self._canceled.popitem()
             self.journal.put(f"canceled:{field}", b"%.3f" % seconds)
+        await super().begin(name)
 
     async def await_cancel(self, field: str) -> None:
         """If the cancel does not come again, as after a change to the code, the step goes ahead."""

@@ -50,6 +50,10 @@ class Branches:
         self.are_several = self.are_several or threading.get_ident() != self._thread
         return self.root
 
+    def may_race(self) -> bool:
+        """Whether the order in which the calling code's step ends, among others, is to be kept."""
+        return threading.get_ident() != self._thread
+
     def frames(self) -> list[FrameType]:
         """The calling code's, and those that led to it."""
         return self._own_frames() + self._frames_above()
@@ -110,6 +114,9 @@ class AsyncBranches(Branches):
         while branch and not branch.takes_part:
             branch.takes_part, branch = True, branch.parent
         return own
+
+    def may_race(self) -> bool:
+        return self.are_several
 
     def are_others_guarded(self) -> bool:
         return any(blocks.is_guarded(frame) for frame in self._waiting_frames())

@@ -160,7 +160,7 @@ class Steps:
 
     async def take_turn(self, ended: float) -> None:
         """For a wait that is over."""
-        if self.branches.are_several:
+        if self.branches.may_race():
             async with self.order.turn(ended):
                 pass
 
@@ -376,7 +376,7 @@ class Steps:
         journal, name = self.journal, step.name
         value = await self.storage.put(f"The result of the step {name!r}", value)
         with journal.lock:
-            if self.branches.are_several:
+            if self.branches.may_race():
                 step.at = facts["at"] = self.order.stamp()
             if journal.progress.moves_by_hand != moves:
                 # Replay skips the function, and with it the progress that the function set.

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 R = TypeVar("R")
 
 # Seconds, and turns of the loop. Each `gather`, `wait` or `Semaphore` on a result's way takes a turn or two.
-_THREADS_SETTLE, _TASKS_SETTLE = 0.002, 8
+_THREADS_SETTLE, _TASKS_SETTLE = 0.005, 8
 
 Args = tuple[Any, ...]
 Send = Callable[[Callable[[Any], None]], None]

@@ -37,6 +37,10 @@ def plain_client(url: str) -> BlockingRedis:
     return BlockingRedis.from_url(url)
 
 
+def packed_for(op: Op[Any]) -> bytes:
+    return pack(op.arguments if type(op) is SetOp else op)
+
+
 class _Call(NamedTuple):
     """One call of a Lua function: an operation, or a set of them."""
 
@@ -81,7 +85,10 @@ class Connection:
 
     def send(self, op: Op[Any], reply: Reply) -> None:
         """Queues an operation, from any thread. Operations run in the order of these calls."""
-        self._waiting.append((pack(op.arguments if type(op) is SetOp else op), op, reply))
+        self.send_packed(op, packed_for(op), reply)
+
+    def send_packed(self, op: Op[Any], packed: bytes, reply: Reply) -> None:
+        self._waiting.append((packed, op, reply))
         if self._is_idle or len(self._waiting) == self._target():
             self._is_idle = False
             self._loop.call_soon_threadsafe(self._wake.set)

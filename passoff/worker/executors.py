@@ -58,18 +58,13 @@ class SharedExecutor:
     def is_closing(self) -> bool:
         return self._is_asking or self._attempt.is_closing
 
-    @property
-    def is_lost(self) -> bool:
-        """With no step left that has to finish."""
-        return self._attempt.journal.lost and (self._attempt.journal.has_let_go or self._attempt.is_cut_off)
-
     async def wait(self) -> bool:
         host = self._host
         self._ended: asyncio.Future[Any] = host.loop.create_future()
         if self.is_async:
             host.start_task(self._in_task())
         else:
-            host.start_thread(partial(drive, self._run()), self._attempt)
+            host.threads.start(partial(drive, self._run()), self._attempt)
         if isinstance(reply := await self._ended, BaseException):
             raise RuntimeError("An attempt failed outside its handler.") from reply
         return reply is True

@@ -20,7 +20,7 @@ from passoff.store.limits import Limits
 from passoff.worker.parking import Parking
 from passoff.worker.threads import Threads
 
-_FLUSH_EVERY = 0.02
+FLUSH_EVERY = 0.02
 
 
 class _HandlerLoop(uvloop.Loop):
@@ -66,15 +66,12 @@ class Host:
         loop = _HandlerLoop()
         loop.set_default_executor(self.threads)
         loop.set_task_factory(track_task)
-        self.start_thread(partial(_run_for_ever, loop), None)
+        self.threads.start(partial(_run_for_ever, loop), None)
         return loop
 
     @property
     def has_loop(self) -> bool:
         return "handler_loop" in vars(self)
-
-    def start_thread(self, work: Callable[[], object], attempt: BaseAttempt | None) -> None:
-        self.threads.start(work, attempt)
 
     def end_subprocesses(self, attempt: BaseAttempt) -> None:
         """From any thread."""
@@ -104,11 +101,11 @@ class Host:
         self._dirty.add(journal)
         if not self._flush_is_due:
             self._flush_is_due = True
-            self.loop.call_soon_threadsafe(self.loop.call_later, _FLUSH_EVERY, self._flush)
+            self.loop.call_soon_threadsafe(self.loop.call_later, FLUSH_EVERY, self._flush)
 
     def _flush(self) -> None:
         if self._unanswered:
-            self.loop.call_later(_FLUSH_EVERY, self._flush)
+            self.loop.call_later(FLUSH_EVERY, self._flush)
             return
         self._flush_is_due = False
         for _ in range(len(self._dirty)):

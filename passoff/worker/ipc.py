@@ -149,9 +149,12 @@ class ParentLink:
         self.socket.set_inheritable(False)
         self._unread = b""
 
+    def has_message(self) -> bool:
+        return b"\n" in self._unread
+
     def receive(self) -> dict[str, Any]:
         """Waits for the next message."""
-        while b"\n" not in self._unread:
+        while not self.has_message():
             self._read()
         line, _, self._unread = self._unread.partition(b"\n")
         message: dict[str, Any] = json.loads(line)
@@ -159,7 +162,7 @@ class ParentLink:
 
     def listen(self, hear: Callable[[dict[str, Any]], None]) -> None:
         def pass_on() -> None:
-            while b"\n" in self._unread:
+            while self.has_message():
                 hear(self.receive())
 
         def on_data() -> None:

@@ -16,9 +16,10 @@ from passoff.model.settings import load_settings
 from passoff.process import logs
 from passoff.process.lifeline import lead_group
 from passoff.store.connection import plain_client
-from passoff.worker import forking, isolated, shared
+from passoff.worker import forking, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now, restore_signals
+from passoff.worker.isolated import Isolated
 from passoff.worker.loader import BrokenHandler, load_folder
 
 log = logging.getLogger("passoff.worker")
@@ -92,7 +93,7 @@ def main(descriptor: int) -> None:
     orders |= parent.receive()
     lead_group(orders["lifeline"])
     if "job" in orders:
-        isolated.run(settings, parent, definitions[parse_origin(orders["job"]["origin"]).function], orders)
+        Isolated(settings, parent, definitions[parse_origin(orders["job"]["origin"]).function], orders).run()
     uvloop.run(shared.serve(settings, parent, definitions, imported, orders))
 
 

@@ -83,9 +83,9 @@ class SharedDispatcher(Dispatcher):
         self._leaks.ended(run.job.function, run)
 
     def _look(self) -> None:
-        self._admission.look(has_work=self._rotation.has_work and self._has_slots())
-        if self._admission.needs_help != self._needs_help:
-            self._needs_help = self._admission.needs_help
+        self._admission.look(has_work=self._rotation.has_work)
+        if (self._admission.needs_help and self._has_slots()) != self._needs_help:
+            self._needs_help = not self._needs_help
             self._parent.tell(needs_help=self._needs_help)
         if not self._wants_out and (leak := self._leaks.find(len(self.runs))):
             self._request_replacement(f"The process {leak}.")
@@ -98,7 +98,7 @@ class SharedDispatcher(Dispatcher):
     def _room(self, ending: int = 0) -> int:
         if not ((ending and not self._is_resting) or self._has_slots()):
             return 0
-        return max(0, min(super()._room(ending), self._admission.credits + ending))
+        return max(0, min(super()._room(ending), self._admission.room(self.running) + ending))
 
     async def _wait_for_change(self) -> None:
         """To look at the core again needs no word with Redis."""

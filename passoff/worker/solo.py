@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from passoff.model.origins import parse_origin
@@ -13,6 +14,8 @@ from passoff.process import resources
 from passoff.store import Store, attempts
 from passoff.store.attempts import Writer
 from passoff.store.claims import Claimer
+from passoff.store.limits import Limits, Turn
+from passoff.store.operation import Op, SetOp
 from passoff.store.results import crash_of
 from passoff.worker.dispatcher import Dispatcher
 from passoff.worker.executors import Executor
@@ -32,6 +35,7 @@ class SoloDispatcher(Dispatcher):
         claimer = Claimer(store, lease, orders["worker"], isolated, orders["queues"], orders["ignore"])
         super().__init__(store, claimer, Rotation(specs, orders["queues"], orders["ignore"]), orders["concurrency"])
         self.store, self.template, self.lease, self.on_crash = store, template, lease, on_crash
+        self.limits = Limits(store.connection)
         self._isolated = {spec.name for spec in isolated}
 
     def take_from(self, origins: list[str]) -> None:
@@ -71,14 +75,16 @@ class IsolatedExecutor:
     """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
 
     may_have_files = True
-    is_ending = is_closing = is_blameless = _is_protected = _has_let_go = _is_killed = _is_draining = False
+    is_ending = is_closing = is_blameless = _is_protected = _has_let_go = _is_killed = _is_draining = _is_over = False
 
     def __init__(self, dispatcher: SoloDispatcher, job: ClaimedJob) -> None:
         self.job, self._dispatcher, self._parking = job, dispatcher, dispatcher.parking
+        self._connection = dispatcher.store.connection
         self._child: Child | None = None
+        self._turns: dict[int, Turn] = {}
 
     async def wait(self) -> bool:
-        job, connection = self.job, self._dispatcher.store.connection
+        job, connection = self.job, self._connection
         orders = {"job": asdict(job), "clock_offset": connection.clock_offset}
         if not (child := await self._dispatcher.template.start(orders, job.function)):
             return False
@@ -88,6 +94,7 @@ class IsolatedExecutor:
         elif self._is_draining:
             child.send(do="drain")
         code = await child.follow(self._hear)
+        self._is_over = True
         if self._has_let_go:
             return True
 
@@ -121,8 +128,22 @@ class IsolatedExecutor:
         if self._child:
             self._child.send(do=what)
 
+    def _answer(self, number: int, reply: object) -> None:
+        assert self._child
+        is_error = isinstance(reply, Exception)
+        offset = self._connection.clock_offset
+        self._child.send(number=number, reply=str(reply) if is_error else reply, is_error=is_error, clock_offset=offset)
+
     def _hear(self, message: dict[str, Any]) -> None:
         match message:
+            case {"op": [module, name, is_set, packed], "number": number}:
+                op = (SetOp if is_set else Op)(module, name, ())
+                self._connection.send_packed(op, packed.encode("latin-1"), partial(self._answer, number))
+            case {"enter": name, "terms": terms, "number": number}:
+                turn = self._turns[name] = self._turns.get(name) or self._dispatcher.limits.turn(*terms)
+                turn.enter(lambda: self._is_over, partial(self._answer, number))
+            case {"leave": name} if name in self._turns:
+                self._turns.pop(name).leave()
             case {"parked": parked}:
                 self._parking.set_parked(self, parked)
             case {"protected": protected}:

@@ -228,7 +228,8 @@ class Stack:
     def use_edited(self, file, old, new):
         """Has the processes from here on import a copy of `passoff/` with one change."""
         copy = shutil.copytree(ROOT / "passoff", self.folder / "edited/passoff")
-        assert old in (text := (copy / file).read_text())
+        text = (copy / file).read_text()
+        assert old in text
         (copy / file).write_text(text.replace(old, new))
         self.env["PYTHONPATH"] = f"{copy.parent}:{ROOT}"
 

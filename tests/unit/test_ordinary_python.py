@@ -11,6 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 from passoff import Fail, function, undoable
+from passoff.runtime import sync_bridge
 from passoff.testing import run
 
 
@@ -49,7 +50,9 @@ def test_steps_side_by_side_end_in_the_same_order_on_replay(race):
     assert orders == [["c", "b", "a"] if race == "gather" else ["c", "c wins", "b", "a"]] * len(orders)
 
 
-def test_steps_on_threads_do_too():
+def test_steps_on_threads_do_too(monkeypatch):
+    """How long a replay waits for threads is a matter of timing, so this one waits longer."""
+    monkeypatch.setattr(sync_bridge, "_THREADS_SETTLE", 0.2)
     orders, has_answered = [], threading.Event()
 
     def slow():

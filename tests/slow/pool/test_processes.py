@@ -91,8 +91,9 @@ def test_a_process_that_leaks_is_replaced_with_no_step_repeated(app, leak):
 
 
 def test_what_a_first_job_loads_is_no_leak(app):
-    app.start()
-    assert len({app.run("loads_lazily", mib=700)["result"] for _ in range(4)}) == 1
+    worker = app.start()
+    assert {app.run("loads_lazily", mib=700)["status"] for _ in range(4)} == {"finished"}
+    assert "Replacing" not in worker.output
 
 
 def test_idle_threads_end_with_their_locals(app, tmp_path):
