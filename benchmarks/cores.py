@@ -11,6 +11,11 @@ from benchmarks.workers import CELERY
 CORES = 2
 
 
+def _sleep_through_the_floor(began, count, seconds):
+    """Asking Redis meanwhile would take CPU from the jobs."""
+    time.sleep(max(began + count * seconds / CORES - time.monotonic(), 0))
+
+
 def pool(count, seconds):
     with multiprocessing.Pool(CORES) as processes:
         began = time.monotonic()
@@ -24,6 +29,7 @@ def passoff(function, count, seconds):
         forms = [{"seconds": seconds, "count": count}] * (1 if "map" in function else count)
         began = time.monotonic()
         post_all(stack, function, forms)
+        _sleep_through_the_floor(began, count, seconds)
         ended = time_at(partial(stack.redis.client.zcard, f"rq:finished:{function}"), len(forms))
         return {"a second": count / (ended - began)}
 
@@ -37,6 +43,7 @@ def celery(count):
         script(stack, PEER_PYTHON, "celery", "computes", count)
         stack.thaw(worker)
         began = time.monotonic()
+        _sleep_through_the_floor(began, count, 0.05)
         ended = time_at(lambda: len(stack.redis.client.keys("celery-task-meta-*")), count)
         return {"a second": count / (ended - began)}
 

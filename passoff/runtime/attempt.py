@@ -167,7 +167,7 @@ class Attempt(BaseAttempt):
         with journal.lock:
             journal.complete()
             journal.end_with(attempts.finish(write_value(result_json), str(file) if file else None))
-        log.info("%s finished", self.spec.name)
+        self.host.note_finished(self.spec.name)
 
     async def _fail(self, error: BaseException) -> None:
         journal, culprits = self.journal, self.steps.culprits

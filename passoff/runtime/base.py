@@ -48,11 +48,15 @@ class Host(Protocol):
     @property
     def is_full(self) -> Callable[[], bool]: ...
 
+    def note_finished(self, function: str) -> None: ...
+
     def flush_soon(self, journal: Journal) -> None: ...
 
 
 class BaseAttempt:
     exception: BaseException | None = None
+    is_ending = False
+    """None of its code is running, and its last write is on its way."""
     draining = False
     """Hand the job back at the next step boundary."""
 
@@ -125,6 +129,7 @@ class BaseAttempt:
         raise NotImplementedError
 
     async def _conclude(self, done: Reply) -> None:
+        self.is_ending = True
         if not self.journal.send_exit(done):
             done(self.journal.has_let_go)
 

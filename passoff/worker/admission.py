@@ -38,6 +38,11 @@ class Admission:
         self._had_time, self._last_end = self._last[0], -inf
         self._trickle = _Trickle()
 
+    @property
+    def next_look(self) -> float:
+        """Seconds. Each look takes the GIL from a handler, so a core that stays full is left in peace for longer."""
+        return min(max(SAMPLE, (self._last[0] - self._had_time) / 4), 5 * SAMPLE)
+
     def room(self, running: int) -> int:
         return max(self._credits, _OVERLAP - running if self._last[0] < self._last_end + _PATIENCE else 0)
 
@@ -65,13 +70,13 @@ class Admission:
             # Quick jobs cost least in large batches, and hold nothing up.
             self._credits = self._window = min(max(self._credits, self._window, 2 * self._ended), _WIDEST)
         elif is_full:
-            self._window, self._credits = max(self._window // 2, 1), min(max(self._credits, 0), self._ended)
+            self._window, self._credits = max(self._window // 2, 1), min(self._credits, self._ended)
         elif has_work:
             self._credits = self._window = min(self._window * (4 if self._credits <= 0 else 1), _WIDEST)
         else:
             self._credits = self._window = min(self._window, max(2 * self._started, 1))
         if is_full and has_work and not self._ended and self._credits <= 0:
-            self._credits = self._trickle.due(now)
+            self._credits = self._trickle.due(now) or self._credits
         else:
             self._trickle.reset(keeps_pace=has_work)
         self._had_time = self._had_time if is_full else now

@@ -35,8 +35,10 @@ class Dispatcher:
         self._obeyed: set[Entry] = set()
         self._resumable = self._beside = 0
         self._draining = False
-        self._wake = asyncio.Event()
-        notice_parked = partial(asyncio.get_running_loop().call_soon_threadsafe, self._notice_parked)
+        self._loop = asyncio.get_running_loop()
+        self._sleep: asyncio.Future[None] = self._loop.create_future()
+        self._is_woken = False
+        notice_parked = partial(self._loop.call_soon_threadsafe, self._notice_parked)
         self.parking = Parking(most_parked(concurrency), notice_parked)
         self._parked = self.parking.parked
         self._failure: BaseException | None = None
@@ -50,9 +52,9 @@ class Dispatcher:
             while not self.is_drained():
                 if self._failure:
                     raise self._failure
-                self._wake.clear()
+                self._is_woken = False
                 self._look()
-                room, terms = self._room(ending), self._terms()
+                room, terms = self._room(ending), self._terms(ending)
                 turns = rotation.plan(room, terms["processes"] or 0)
                 claim = await self._claimer.claim(turns, room, terms, serving=self._is_serving())
                 self._accept(claim)
@@ -62,9 +64,9 @@ class Dispatcher:
                 if not claim or claim.is_crowded:
                     ending = 0
                     await self._idle(_WHILE_CROWDED)
-                elif not rotation.plan(self._room(ending), self._processes() or 0):
-                    ending = 0
+                elif not self._can_take(ending):
                     await self._wait_for_change()
+                    ending = self._count_ending() if len(self.runs) < _BURST else 0
         finally:
             listening.cancel()
 
@@ -73,7 +75,7 @@ class Dispatcher:
         while True:
             waits = await self._store.call(survey(self._surveyed()))
             if sum(self._rotation.hear(origin, wait) for origin, wait in waits) and self._has_slots():
-                self._wake.set()
+                self._wake()
             await asyncio.sleep(_SURVEY_EVERY + len(waits) / 1000)
 
     def drain(self) -> None:
@@ -82,13 +84,13 @@ class Dispatcher:
             self._draining = True
             for run in self.runs.values():
                 run.drain()
-            self._wake.set()
+            self._wake()
 
     def hear(self, message: str | None) -> None:
         words = message.split() if message else ["!revoked"]
         is_called = "!revoked" in words or f"!{self._claimer.lease}" in words
         if (sum(map(self._rotation.hear, filter(self._is_news, words))) and self._has_slots()) or is_called:
-            self._wake.set()
+            self._wake()
 
     def is_drained(self) -> bool:
         return self._draining and not self._live()
@@ -110,7 +112,7 @@ class Dispatcher:
     def _ended(self, run: Executor) -> None:
         """Just before it leaves `runs`."""
 
-    def _processes(self) -> int | None:
+    def _processes(self, ending: int = 0) -> int | None:
         """If each job gets a process of its own: how many more may start."""
         return None
 
@@ -130,10 +132,11 @@ class Dispatcher:
         free = self._concurrency - self.running - self._resumable + ending
         return max(0, min(free, _LARGEST_CLAIM)) if self._is_serving() else 0
 
-    def _terms(self) -> Terms:
+    def _terms(self, ending: int) -> Terms:
         suspects = [among for run, among in self._suspects.items() if run not in self._parked]
         among = min(suspects, default=self._concurrency)
-        return {"slots": self._concurrency, "processes": self._processes(), "suspects": len(suspects), "among": among}
+        processes = self._processes(ending)
+        return {"slots": self._concurrency, "processes": processes, "suspects": len(suspects), "among": among}
 
     def _live(self) -> list[Executor]:
         running = (run for run in self.runs.values() if run not in self._parked)
@@ -144,17 +147,35 @@ class Dispatcher:
         await self._idle(_WHILE_CROWDED if self._resumable and self._beside else _LOOK_AGAIN)
 
     async def _idle(self, seconds: float) -> bool:
-        """Returns whether something has happened."""
+        """Returns whether something has happened. A job's last write is such a thing if work is waiting for its slot."""
         due = self._rotation.seconds_until_due()
         with suppress(TimeoutError):
             async with asyncio.timeout(min(due, seconds)):
-                return await self._wake.wait()
+                while not self._is_woken:
+                    is_watching = self._rotation.has_work and self._is_serving() and len(self.runs) < _BURST
+                    self._sleep = self._store.connection.next_batch() if is_watching else self._loop.create_future()
+                    await self._sleep
+                    if is_watching and (ending := self._count_ending()) and self._can_take(ending):
+                        break
+                return True
         return due <= seconds
+
+    def _can_take(self, ending: int = 0) -> bool:
+        return bool(self._rotation.plan(self._room(ending), self._processes(ending) or 0))
+
+    def _wake(self) -> None:
+        self._is_woken = True
+        if not self._sleep.done():
+            self._sleep.set_result(None)
+
+    def _count_ending(self) -> int:
+        """The attempts that have sent their last write. A claim follows those, so it may fill their slots."""
+        return sum(run.is_ending for run in self.runs.values())
 
     async def _pace(self, claimed: int) -> int:
         """The jobs of a burst may well be quick, and cost Redis least if the next claim goes with their last writes.
 
-        Returns how many attempts have sent theirs. The claim follows those, so it may fill their slots.
+        Returns how many attempts have sent theirs.
         """
         if claimed < _BURST or not self._rotation.has_work:
             return 0
@@ -165,7 +186,7 @@ class Dispatcher:
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_WRITES):
                 await connection.next_batch()
-        return sum(run.is_ending for run in self.runs.values())
+        return self._count_ending()
 
     def _accept(self, claim: Claim | None) -> None:
         if not claim or claim.lapsed:
@@ -223,13 +244,14 @@ class Dispatcher:
 
     async def _watch(self, run: Executor) -> None:
         let_go = await run.wait()
-        if not self._room() or self._processes() == 0 or self._beside:
-            self._wake.set()
+        was_full = not self._room() or self._processes() == 0 or self._beside
         self._ended(run)
         del self.runs[run.job.id, run.job.execution]
         self._revoked.pop(run, None)
         self._suspects.pop(run, None)
         self.parking.set_parked(run, False)
+        if self._draining or self._resumable or (was_full and self._can_take()):
+            self._wake()
         if not let_go:
             job = run.job
             files = (job.job_id, job.uid) if run.may_have_files else None
@@ -240,10 +262,10 @@ class Dispatcher:
         if not task.cancelled() and (error := task.exception()):
             # The job is held but not running. Ending the process is what hands it on.
             self._failure = error
-            self._wake.set()
+            self._wake()
 
     def _notice_parked(self) -> None:
-        self._wake.set()
+        self._wake()
 
     def _stuck(self) -> list[Executor]:
         now = time.monotonic()

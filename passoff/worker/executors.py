@@ -15,8 +15,10 @@ from passoff.worker.host import Host
 
 class Executor(Protocol):
     job: ClaimedJob
-    is_ending: bool
-    """None of its code is running, and its last write is on its way."""
+
+    @property
+    def is_ending(self) -> bool:
+        """None of its code is running, and its last write is on its way."""
 
     @property
     def may_have_files(self) -> bool: ...
@@ -48,11 +50,15 @@ class SharedExecutor:
         )
         self._task: asyncio.Task[None] | None = None
         self.is_async = self._attempt.is_async
-        self.is_ending = self._is_asking = False
+        self._is_asking = False
 
     @property
     def may_have_files(self) -> bool:
         return self._attempt.storage.has_files
+
+    @property
+    def is_ending(self) -> bool:
+        return self._attempt.is_ending
 
     @property
     def is_closing(self) -> bool:
@@ -116,7 +122,6 @@ class SharedExecutor:
     async def _run(self) -> None:
         try:
             await self._attempt.run(self._end)
-            self.is_ending = True
             if self._attempt.journal.lost or self._attempt.journal.ended:
                 self.end_subprocesses()
             self._attempt.forget()

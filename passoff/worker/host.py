@@ -11,7 +11,7 @@ import uvloop
 
 from passoff.process import children
 from passoff.running import running_attempt
-from passoff.runtime.base import BaseAttempt
+from passoff.runtime.base import BaseAttempt, log
 from passoff.runtime.branches import track_task
 from passoff.runtime.journal import Journal
 from passoff.store import Store
@@ -95,6 +95,9 @@ class Host:
         # The loop keeps only a weak reference.
         self._tasks.add(task := asyncio.Task(coroutine))
         task.add_done_callback(self._tasks.discard)
+
+    def note_finished(self, function: str) -> None:
+        log.info("%s finished", function)
 
     def flush_soon(self, journal: Journal) -> None:
         """From any thread. One round of writes is out at a time, however fast handlers report."""

@@ -18,7 +18,7 @@ import uvloop
 
 from passoff.context import context_for
 from passoff.definition import Definition
-from passoff.files import open_files
+from passoff.files import Files, open_files
 from passoff.model.record import ClaimedJob
 from passoff.model.settings import Settings
 from passoff.runtime.attempt import Attempt
@@ -39,20 +39,28 @@ log = logging.getLogger("passoff.worker")
 class Isolated:
     """The attempt's host, link and keeper."""
 
-    def __init__(self, settings: Settings, parent: ParentLink, definition: Definition, orders: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings) -> None:
+        """Before the fork, so that it is made only once."""
         self.link = self.limits = self
-        self.files, self.client, self.backlog = open_files(settings), plain_client(settings.redis_url), settings.backlog
+        self._settings, self.client, self.backlog = settings, plain_client(settings.redis_url), settings.backlog
         self.is_full = lambda: False
-        self._parent, self._clock_offset = parent, orders["clock_offset"]
         self._lock = threading.RLock()
         self._numbers, self._replies = count(), dict[int, Reply]()
         self._is_flushing = False
-        job = ClaimedJob(**orders["job"])
+        # A bucket's client has threads.
+        if not (settings.files or "").startswith("s3://"):
+            _ = self.files
+
+    @cached_property
+    def files(self) -> Files:
+        return open_files(self._settings)
+
+    def run(self, parent: ParentLink, definitions: dict[str, Definition], orders: dict[str, Any]) -> NoReturn:
+        self._parent, self._clock_offset, job = parent, orders["clock_offset"], ClaimedJob(**orders["job"])
+        definition = definitions[job.function]
         self._attempt = (
             ForkAttempt(definition, job, self) if job.fork else Attempt(definition, job, self, self, context_for)
         )
-
-    def run(self) -> NoReturn:
         running = self._attempt.run(self._exit)
         if self._attempt.is_async:
             loop = uvloop.new_event_loop()
@@ -85,6 +93,9 @@ class Isolated:
     def tell(self, **message: Any) -> None:
         with self._lock:
             self._parent.insist(**message)
+
+    def note_finished(self, function: str) -> None:
+        self.tell(finished=function)
 
     def flush_soon(self, journal: Journal) -> None:
         self._listen()

@@ -11,11 +11,9 @@ from typing import Any
 import uvloop
 
 from passoff.definition import Definition
-from passoff.model.origins import parse_origin
 from passoff.model.settings import load_settings
 from passoff.process import logs
 from passoff.process.lifeline import lead_group
-from passoff.store.connection import plain_client
 from passoff.worker import forking, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now, restore_signals
@@ -79,8 +77,7 @@ def main(descriptor: int) -> None:
     orders, before = parent.receive(), forking.open_descriptors()
     definitions, imported = _load(orders, parent)
     opened = forking.open_descriptors() - before
-    # Made once for all copies. It connects on first use.
-    plain_client(settings.redis_url)
+    isolated = Isolated(settings)
     # What was imported lives for good, so the collector need not walk it again, or write to pages that copies share.
     gc.freeze()
     # Nor need it walk thousands of waiting jobs as often as it would a few.
@@ -93,7 +90,7 @@ def main(descriptor: int) -> None:
     orders |= parent.receive()
     lead_group(orders["lifeline"])
     if "job" in orders:
-        Isolated(settings, parent, definitions[parse_origin(orders["job"]["origin"]).function], orders).run()
+        isolated.run(parent, definitions, orders)
     uvloop.run(shared.serve(settings, parent, definitions, imported, orders))
 
 

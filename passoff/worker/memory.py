@@ -86,6 +86,9 @@ class MemoryWorker:
                 answers[0] = False
         reply(answers[0])
 
+    def note_finished(self, function: str) -> None:
+        pass
+
     def flush_soon(self, journal: object) -> None:
         pass
 

@@ -16,7 +16,7 @@ from passoff.store import Store
 from passoff.store.claims import Claim, Claimer
 from passoff.store.leases import pulse
 from passoff.store.posting import origin_of
-from passoff.worker.admission import SAMPLE, Admission
+from passoff.worker.admission import Admission
 from passoff.worker.dispatcher import Dispatcher
 from passoff.worker.executors import Executor, SharedExecutor
 from passoff.worker.folders import function_folders
@@ -52,7 +52,7 @@ class SharedDispatcher(Dispatcher):
     def obey(self, message: dict[str, Any]) -> None:
         self._is_resting = message["resting"]
         self._rotation.exclude(message["excluded"])
-        self._wake.set()
+        self._wake()
 
     def report(self) -> None:
         """Once a pulse."""
@@ -104,7 +104,7 @@ class SharedDispatcher(Dispatcher):
         """To look at the core again needs no word with Redis."""
         until = time.monotonic() + 1
         while self._rotation.has_work and self._has_slots():
-            if await self._idle(SAMPLE) or time.monotonic() > until:
+            if await self._idle(self._admission.next_look) or time.monotonic() > until:
                 return
             self._look()
             if self._room():

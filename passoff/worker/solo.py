@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -42,7 +41,7 @@ class SoloDispatcher(Dispatcher):
         """A shared process has met a suspect at their head."""
         for origin in origins:
             self._rotation.hear(origin)
-        self._wake.set()
+        self._wake()
 
     def kill(self) -> None:
         for run in self.runs.values():
@@ -53,8 +52,8 @@ class SoloDispatcher(Dispatcher):
     def _executor_for(self, job: ClaimedJob) -> Executor:
         return IsolatedExecutor(self, job)
 
-    def _processes(self) -> int:
-        return max(0, MOST_PROCESSES - self.running)
+    def _processes(self, ending: int = 0) -> int:
+        return max(0, MOST_PROCESSES - self.running + ending)
 
     def _is_news(self, origin: str) -> bool:
         return parse_origin(origin).function in self._isolated
@@ -85,7 +84,7 @@ class IsolatedExecutor:
 
     async def wait(self) -> bool:
         job, connection = self.job, self._connection
-        orders = {"job": asdict(job), "clock_offset": connection.clock_offset}
+        orders = {"job": {name: getattr(job, name) for name in job.__slots__}, "clock_offset": connection.clock_offset}
         if not (child := await self._dispatcher.template.start(orders, job.function)):
             return False
         self._child = child
@@ -137,8 +136,11 @@ class IsolatedExecutor:
     def _hear(self, message: dict[str, Any]) -> None:
         match message:
             case {"op": [module, name, is_set, packed], "number": number}:
+                self.is_ending = is_set and "on_end" not in self.job.config
                 op = (SetOp if is_set else Op)(module, name, ())
                 self._connection.send_packed(op, packed.encode("latin-1"), partial(self._answer, number))
+            case {"finished": name}:
+                log.info("%s finished", name, extra={"job_id": self.job.job_id})
             case {"enter": name, "terms": terms, "number": number}:
                 turn = self._turns[name] = self._turns.get(name) or self._dispatcher.limits.turn(*terms)
                 turn.enter(lambda: self._is_over, partial(self._answer, number))

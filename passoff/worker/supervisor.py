@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import psutil
+import uvloop
 
 from passoff.integrations.rq import WorkerRecord
 from passoff.model.settings import Settings
@@ -318,4 +319,4 @@ def run_worker(
             await supervisor.supervise()
             return supervisor.exit_code
 
-    return asyncio.run(main())
+    return uvloop.run(main())
