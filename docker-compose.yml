@@ -25,6 +25,7 @@ x-settings: &settings
   PASSOFF_FILES: ${PASSOFF_FILES:-/files}
   PASSOFF_LEASE:
   PASSOFF_BACKLOG:
+  PASSOFF_GROWTH:
   PASSOFF_LOG_FORMAT:
 
 services:

@@ -79,7 +79,9 @@ def output(uid: str, filename: str) -> str | Literal[False]:
 async def about_job(store: Store, job_id: str, op: Op[R | Missing]) -> R | None:
     """Runs an operation on one job, which stock RQ may have made. None if there is no such job."""
     reply = await store.call(op) if JOB_ID.fullmatch(job_id) else False
-    if reply == "stray" and await stock.adopt(store, [job_id]):
+    if reply == "stray":
+        # Another process may get there first.
+        await stock.adopt(store, [job_id])
         reply = await store.call(op)
     return None if reply is False or reply == "stray" else reply
 

@@ -147,7 +147,7 @@ class Dispatcher:
         await self._idle(_WHILE_CROWDED if self._resumable and self._beside else _LOOK_AGAIN)
 
     async def _idle(self, seconds: float) -> bool:
-        """Returns whether something has happened. A job's last write is such a thing if work is waiting for its slot."""
+        """Returns whether something has happened. A job's last write counts, if work is waiting for its slot."""
         due = self._rotation.seconds_until_due()
         with suppress(TimeoutError):
             async with asyncio.timeout(min(due, seconds)):

@@ -50,7 +50,8 @@ class Threads(ThreadPoolExecutor):
             self._is_one_waking = True
             if self._idle:
                 # The latest, so that the others get to end.
-                return self._idle.popitem()[0].release()
+                self._idle.popitem()[0].release()
+                return
         try:
             threading.Thread(target=self._serve, name="passoff-job", daemon=True).start()
         except RuntimeError as error:

@@ -443,9 +443,10 @@ print(Inputs().snapshot(print, ("a", {"x", 1.5, None}, {w: (w, {w, 1}) for w in 
 
 
 _WORDS = st.text("ab,:'[]{}1", max_size=3)
+_SETS = st.frozensets(_WORDS, min_size=1)  # An empty one is spelled as an empty dict is.
 _VALUES = st.recursive(
     st.none() | st.integers(-2, 2) | _WORDS | st.binary(max_size=1),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=3) | st.frozensets(_WORDS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=3) | _SETS,
     max_leaves=5,
 )
 

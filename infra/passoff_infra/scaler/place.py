@@ -50,6 +50,7 @@ def find_place(api: APIClient, settings: Settings, app: str | None) -> Place:
         "PASSOFF_FILES": settings.files or "/tmp/files",
         "PASSOFF_LEASE": str(settings.lease),
         "PASSOFF_BACKLOG": str(settings.backlog),
+        "PASSOFF_GROWTH": str(settings.growth),
         "PASSOFF_CRON": str(settings.cron),
         "PASSOFF_LOG_FORMAT": settings.log_format,
         "PASSOFF_DATA": "/tmp",
