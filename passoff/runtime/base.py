@@ -1,5 +1,6 @@
 """What an attempt at a job has in common with an attempt at a fork."""
 
+import gc
 import logging
 import traceback
 from collections.abc import Callable, Coroutine
@@ -100,6 +101,10 @@ class BaseAttempt:
         if error := self.exception:
             traceback.clear_frames(error.__traceback__)
         self.exception = None
+        if isinstance(error, Misuse):
+            # It may have left a transaction open, on a connection that only a cycle holds.
+            del error
+            gc.collect()
 
     def resume(self) -> None:
         """Its parked job has been started."""

@@ -141,7 +141,8 @@ function M.reclaim(lease, cause)
   local held, revoked, count = keys.held .. lease, keys.revoked .. lease, 0
   stop_serving(lease)
   call('DEL', keys.lease .. lease)
-  local total = call('ZCARD', held)
+  local noted = 'reclaiming:' .. lease
+  local total = tonumber(call('HGET', keys.clock, noted)) or call('ZCARD', held)
   -- Each goes to the front of its queue, so the latest goes first.
   for _, entry in ipairs(call('ZREVRANGE', held, 0, MOST_AT_ONCE - 1)) do
     local job = job_held_by(entry)
@@ -156,7 +157,12 @@ function M.reclaim(lease, cause)
   end
   for _, entry in ipairs(call('ZRANGE', revoked, 0, MOST_AT_ONCE - 1)) do end_lingering(entry) end
   local more = require('parking').forget_all(lease) or call('EXISTS', held) + call('EXISTS', revoked) > 0
-  if not more then call('ZREM', keys.leases, lease) end
+  if more then
+    call('HSET', keys.clock, noted, total)
+  else
+    call('HDEL', keys.clock, noted)
+    call('ZREM', keys.leases, lease)
+  end
   return {count = count, more = more}
 end
 

@@ -1,6 +1,7 @@
 """A process that has imported the handlers makes job processes as copies of itself, if that is safe."""
 
 import fcntl
+import logging
 import os
 import select
 import signal
@@ -13,7 +14,10 @@ from contextlib import suppress
 
 from passoff.worker.ipc import ParentLink, exit_now
 
+log = logging.getLogger("passoff.worker")
+
 _OWN = "/proc/self/"
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP)
 
 
 def open_descriptors() -> set[int]:
@@ -44,7 +48,8 @@ def serve_forks(parent: ParentLink, opened: set[int]) -> ParentLink:
     ended, wakeup = socket.socketpair()
     wakeup.setblocking(False)
     signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
-    earlier = signal.signal(signal.SIGCHLD, lambda *_: None)
+    # A service manager signals the worker's whole group, and the copies would end with this process.
+    earlier = {signum: signal.signal(signum, lambda *_: None) for signum in _HANDLED}
     sys.stdout.flush()
     while True:
         ready = select.select([requests, ended], [], [])[0]
@@ -54,16 +59,25 @@ def serve_forks(parent: ParentLink, opened: set[int]) -> ParentLink:
         if requests not in ready:
             continue
         (descriptor,) = socket.recv_fds(requests, 1, 1)[1] or exit_now(0)
-        if pid := os.fork():
+        if (pid := _fork()) != 0:
             os.close(descriptor)
             parent.insist(forked=pid)
             continue
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, earlier)
+        for signum, handler in earlier.items():
+            signal.signal(signum, handler)
         for each in (ended, wakeup, requests):
             each.close()
         _part_from_the_others(opened)
         return ParentLink(descriptor)
+
+
+def _fork() -> int | None:
+    try:
+        return os.fork()
+    except OSError as error:
+        log.error("Could not start a job process: %s", error)
+        return None
 
 
 def _report_ends(parent: ParentLink) -> None:

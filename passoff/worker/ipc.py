@@ -31,6 +31,8 @@ class ForkedProcess:
             return
         try:
             self.socket.close()
+            with open(os.devnull) as nothing:
+                os.dup2(nothing.fileno(), 0)
             # The same import path as a child that is started afresh.
             del sys.path[: 0 if sys.flags.safe_path else 1]
             main(theirs.detach())
@@ -182,10 +184,13 @@ class ParentLink:
         self.socket.sendall(json.dumps(message).encode() + b"\n")
 
     def _read(self) -> None:
-        try:
-            self._unread += self.socket.recv(65536) or exit_now(1)
-        except ConnectionError:
-            exit_now(1)
+        with suppress(ConnectionError):
+            if received := self.socket.recv(65536):
+                self._unread += received
+                return
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+        exit_now(1)
 
 
 def restore_signals() -> None:

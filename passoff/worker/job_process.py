@@ -76,6 +76,10 @@ def main(descriptor: int) -> None:
     os.register_at_fork(after_in_child=restore_signals)
     orders, before = parent.receive(), forking.open_descriptors()
     definitions, imported = _load(orders, parent)
+    if set(orders.get("expected", ())) - definitions.keys():
+        # Its import has failed where the template's did not. It must not take the place of a process that works.
+        parent.insist(unfit=True)
+        exit_now(1)
     opened = forking.open_descriptors() - before
     isolated = Isolated(settings)
     # What was imported lives for good, so the collector need not walk it again, or write to pages that copies share.

@@ -27,6 +27,8 @@ class Leaks:
     def started(self, function: str, run: object) -> None:
         if function not in self._seen:
             self._seen.add(function)
+            if self._first_jobs:
+                self._excuse_growth()
             self._first_jobs[function] = run
             self._size = self._process.memory_info().rss
 

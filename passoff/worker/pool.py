@@ -26,6 +26,7 @@ class Member:
     heard: float = field(default_factory=time.monotonic)
     running: int = 0
     kept: int = 0
+    is_claiming: bool = False
     ready: bool = False
     shares_files: bool = True
     blocked: bool = False
@@ -40,7 +41,7 @@ class Member:
 
     @property
     def is_stalled(self) -> bool:
-        return self.ready and (self.blocked or time.monotonic() > self.heard + _STALLED)
+        return (self.ready or self.is_claiming) and (self.blocked or time.monotonic() > self.heard + _STALLED)
 
     def dismiss(self) -> None:
         """It hands its jobs back at their next step."""
@@ -55,6 +56,8 @@ class Member:
                 self.running, self.kept, self.blocked, self.shares_files = running, kept, blocked, shares_files
             case {"needs_help": needs_help}:
                 self.needs_help = needs_help
+            case {"claiming": _}:
+                self.is_claiming = True
             case {"ready": _}:
                 self.ready = True
             case {"wants_out": _}:

@@ -160,6 +160,7 @@ async def serve(
 
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, drain)
         async with in_background({"survey": dispatcher.survey}):
+            parent.tell(claiming=True)
             running = asyncio.create_task(dispatcher.run())
             registered = asyncio.create_task(dispatcher.is_registered.wait())
             await asyncio.wait([running, registered], return_when="FIRST_COMPLETED")

@@ -25,6 +25,7 @@ from passoff.worker.template import Template
 log = logging.getLogger("passoff.worker")
 
 MOST_PROCESSES = max(8, resources.cores())
+_WAIT_FOR_IMPORT = 5000
 
 
 class SoloDispatcher(Dispatcher):
@@ -74,7 +75,9 @@ class IsolatedExecutor:
     """An attempt in a process of its own, which can be killed, and whose crash is its own doing."""
 
     may_have_files = True
-    is_ending = is_closing = is_blameless = _is_protected = _has_let_go = _is_killed = _is_draining = _is_over = False
+    is_ending = is_closing = is_blameless = _is_protected = _has_let_go = _is_killed = _is_draining = _is_over = (
+        _is_unfit
+    ) = False
 
     def __init__(self, dispatcher: SoloDispatcher, job: ClaimedJob) -> None:
         self.job, self._dispatcher, self._parking = job, dispatcher, dispatcher.parking
@@ -101,9 +104,14 @@ class IsolatedExecutor:
         cause = f"The process running this job {describe_exit(code)}."
         stopped = self.is_blameless or code == -signal.SIGTERM
         answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        ending = attempts.hand_back("restart", None) if stopped else attempts.crash(crash_of("own", cause))
+        is_own = not (stopped or self._is_unfit or self._dispatcher.template.has_ended)
+        ending = attempts.crash(crash_of("own" if is_own else "killed", cause))
+        if self._is_unfit:
+            ending = attempts.pause(_WAIT_FOR_IMPORT, "alone", "Its process could not import its function.")
+        elif stopped:
+            ending = attempts.hand_back("restart", None)
         Writer(connection, job).send(ending, None, answer.set_result)
-        if await answer is True and not stopped and self not in self._parking.parked:
+        if await answer is True and is_own and self not in self._parking.parked:
             log.warning(cause, extra={"job_id": job.job_id})
             self._dispatcher.on_crash(job.function)
         return False
@@ -139,6 +147,8 @@ class IsolatedExecutor:
                 self.is_ending = is_set and "on_end" not in self.job.config
                 op = (SetOp if is_set else Op)(module, name, ())
                 self._connection.send_packed(op, packed.encode("latin-1"), partial(self._answer, number))
+            case {"unfit": _}:
+                self._is_unfit = True
             case {"finished": name}:
                 log.info("%s finished", name, extra={"job_id": self.job.job_id})
             case {"enter": name, "terms": terms, "number": number}:

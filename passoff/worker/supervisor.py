@@ -52,6 +52,7 @@ class Supervisor:
         self._pool = Pool(orders["processes"])
         self._template: Template | None = None
         """The current one, once it has loaded."""
+        self._loading: Template | None = None
         self._templates: set[Template] = set()
         self._solos: dict[Template, SoloDispatcher] = {}
         self._leases = (f"{self._record.name[:16]}-{n}" for n in count(1))
@@ -93,6 +94,8 @@ class Supervisor:
     def _reload(self) -> None:
         self._fatal_folders.clear()
         self._reloads += 1
+        if self._loading:
+            self._loading.child.signal(signal.SIGKILL)
         self._retire_template()
 
     def _retire_template(self) -> None:
@@ -123,8 +126,12 @@ class Supervisor:
         template = await Template.spawn(self._orders | {"skip": sorted(self._fatal_folders)}, first)
         self._templates.add(template)
         self._changed.set()
-        if not await template.load():
-            self._false_start(await template.follow(), template.importing)
+        self._loading = template
+        has_loaded, self._loading = await template.load(), None
+        if not has_loaded:
+            code = await template.follow()
+            if reloads == self._reloads:
+                self._false_start(code, template.importing)
             return None
         if template.can_fork:
             self._watch(self._follow_template(template))
@@ -181,8 +188,8 @@ class Supervisor:
             kind: Any = "killed" if code == -signal.SIGKILL else "shared"
             cause = crash_of(kind, f"The process running this job {describe_exit(code)}.")
             log.warning("The process running the jobs %s. Replacing it.", describe_exit(code))
+            self._false_starts += not member.ready
             if not member.ready and not any(each.ready for each in self._pool.members):
-                self._false_starts += 1
                 self._retire_template()
         if not await leases.reclaim(self._store.connection, member.lease, cause) and cause and not member.kept:
             self._give_up_if_managed()

@@ -74,19 +74,25 @@ class Template:
         return code
 
     async def start(self, orders: dict[str, Any], function: str | None = None) -> Child | None:
-        """A job process: a shared one, or one for a job of this function. None if the template has ended."""
-        child: Child | None
-        if self.can_fork:
-            child = await self._fork()
-        elif function or self._is_used:
-            child = await Child.start(job_process.__name__, *socket.socketpair())
-            only = next((spec.folder for spec in self.specs if spec.name == function), None)
-            child.send(**self.orders, only=only, is_template=False)
-        else:
-            child, self._is_used = self.child, True
+        """A job process: a shared one, or one for a job of this function. None, after a while, if none can be had."""
+        try:
+            if child := await (self._fork() if self.can_fork else self._import_afresh(function)):
+                child.send(**orders, lifeline=child.lifeline())
+                return child
+        except OSError as error:
+            log.error("Could not start a job process: %s", error)
+        await asyncio.sleep(0 if self.has_ended else 1)
+        return None
+
+    async def _import_afresh(self, function: str | None) -> Child:
+        if not (function or self._is_used):
+            self._is_used = True
             self._requests.close()
-        if child:
-            child.send(**orders, lifeline=child.lifeline())
+            return self.child
+        child = await Child.start(job_process.__name__, *socket.socketpair())
+        specs = [spec for spec in self.specs if function in (None, spec.name)]
+        only = specs[0].folder if function else None
+        child.send(**self.orders, only=only, expected=[spec.name for spec in specs], is_template=False)
         return child
 
     async def _fork(self) -> Child | None:
@@ -96,7 +102,7 @@ class Template:
             with theirs:
                 socket.send_fds(self._requests, [b"\n"], [theirs.fileno()])
             self._asked.append(asked := asyncio.get_running_loop().create_future())
-            copy = await asked
+            copy = await asyncio.shield(asked)
         except OSError:
             self.child.signal(signal.SIGKILL)
         if copy:
@@ -106,6 +112,8 @@ class Template:
 
     def _hear(self, message: dict[str, Any]) -> None:
         match message:
+            case {"forked": None}:
+                self._asked.popleft().set_result(None)
             case {"forked": pid}:
                 self._copies[pid] = _Copy(pid)
                 self._asked.popleft().set_result(self._copies[pid])

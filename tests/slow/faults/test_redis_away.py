@@ -1,6 +1,7 @@
 """Redis that is killed, loses replies, stalls or fills up."""
 
 import asyncio
+import itertools
 import signal
 import time
 
@@ -41,7 +42,7 @@ def test_jobs_record_their_work_and_go_on_when_redis_is_back(stack, seconds):
 
 
 def test_a_write_whose_reply_was_lost_has_its_effect_once(stack):
-    lost = []
+    lost, requests = [], itertools.count(1)
 
     def lose_every_other(request):
         kinds = [
@@ -49,8 +50,9 @@ def test_a_write_whose_reply_was_lost_has_its_effect_once(stack):
             for kind in (b"post", b"claim", b"record", b"finish_all")
             if b"%c%b" % (0xA0 + len(kind), kind) in request
         ]
-        lost.extend(kinds[:1])
-        return kinds and len(lost) % 2
+        is_lost = kinds and next(requests) % 2
+        lost.extend(kinds if is_lost else [])
+        return is_lost
 
     with Proxy(stack.redis.port) as front, Proxy(stack.redis.port) as back:
         stack.gateway(PASSOFF_REDIS_URL=front.url)

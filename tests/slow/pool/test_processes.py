@@ -1,6 +1,7 @@
 """Processes and threads come when work needs them, and go when it does not."""
 
 import resource
+import signal
 
 import psutil
 import pytest
@@ -113,3 +114,48 @@ def test_chdir_moves_none_of_passoffs_paths(app, tmp_path):
     app.worker(app.folder / "functions", PASSOFF_DATA="data")
     assert [app.http.get(app.run("moves", to=to)["result"]).text for to in ("/", str(tmp_path))] == ["here"] * 2
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_signal_to_the_template_too_still_lets_steps_end(app):
+    worker = app.start()
+    app.reach(job := app.post("waits", gate="go"), "in")
+    (template,) = set(worker.children()) - set(worker.job_processes())
+    template.terminate()
+    app.deploy("go")
+    assert (app.end(job)["status"], app.ledger(job)) == ("finished", ["in", "out"])
+
+
+FICKLE = """
+import os, socket, time
+from passoff import function
+from tests.support.ledger import is_open
+
+CONNECTION = socket.socket()
+while is_open("hang"):
+    open(os.environ["LEDGER"] + "-hanging", "w").close()
+    time.sleep(1000)
+if is_open("down"):
+    raise ConnectionError
+
+@function(isolate=True)
+def fickle(form):
+    return "ran"
+"""
+
+
+def test_an_isolated_job_waits_out_an_import_that_fails_for_a_while(app):
+    app.worker(app.write("fickle", FICKLE))
+    app.open_gate("down")
+    app.paused(job := app.post("fickle"))
+    (app.folder / "gate-down").unlink()
+    assert app.end(job)["result"] == "ran"
+
+
+def test_a_reload_ends_an_import_that_hangs(app):
+    worker = app.worker(app.write("fickle", FICKLE))
+    app.open_gate("hang")
+    worker.signal(signal.SIGHUP)
+    wait_for((app.folder / "ledger-hanging").exists)
+    (app.folder / "gate-hang").unlink()
+    worker.signal(signal.SIGHUP)
+    assert app.run("fickle")["result"] == "ran"
