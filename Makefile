@@ -13,11 +13,12 @@ test: compiled
 	@infra/install-missing.sh redis
 	$(BIN)/pytest -n 5 --dist loadgroup tests/unit tests/store tests/acceptance $(ARGS)
 
-# The large cases run alone, since they time Redis's calls.
+# The large cases run alone, since they time Redis's calls. So do those that need both cores.
+ALONE = tests/slow/large tests/slow/pool/test_cores.py
 test-slow: compiled .venv-schemathesis/installed
 	@infra/install-missing.sh redis chromium nginx mmdebstrap postgresql
-	$(BIN)/pytest -n 4 --dist loadgroup tests/slow --ignore tests/slow/large $(ARGS)
-	$(BIN)/pytest tests/slow/large $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup tests/slow $(addprefix --ignore ,$(ALONE)) $(ARGS)
+	$(BIN)/pytest $(ALONE) $(ARGS)
 
 test-all: test test-slow
 

@@ -8,6 +8,9 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
+MARK = "_PASSOFF_JOB_PROCESS"
+"""A variable that a job process passes on, by which its descendants are known when they have lost their parents."""
+
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -36,6 +39,13 @@ def kill_tree(pid: int) -> None:
         for child in [child for path in glob(f"/proc/{pid}/task/*/children") for child in _children(path)]:
             kill_tree(child)
         os.kill(pid, signal.SIGKILL)
+
+
+def kill_marked(mark: str) -> None:
+    for path in glob("/proc/[0-9]*/environ"):
+        with suppress(OSError):
+            if f"{MARK}={mark}".encode() in Path(path).read_bytes():
+                kill_tree(int(Path(path).parent.name))
 
 
 def _children(path: str) -> list[int]:

@@ -11,6 +11,7 @@ import sys
 import threading
 import warnings
 from contextlib import suppress
+from pathlib import Path
 
 from passoff.worker.ipc import ParentLink, exit_now
 
@@ -35,6 +36,8 @@ def obstacle(opened: set[int]) -> str | None:
         return "this is not Linux"
     if shared := [each for each in opened if not _is_harmless(each)]:
         return f"an import has opened {os.readlink(f'{_OWN}fd/{shared[0]}')}"
+    if " rw-s " in Path(_OWN + "maps").read_text(errors="replace"):
+        return "an import has made shared memory, as a lock of multiprocessing does"
     if threading.active_count() == 1 and len(os.listdir(_OWN + "task")) > 1:
         # Some libraries, as numpy's BLAS, end their threads for a fork and start them again on demand.
         with warnings.catch_warnings(action="ignore"):
@@ -93,10 +96,6 @@ def _part_from_the_others(opened: set[int]) -> None:
         os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
         os.dup2(own, descriptor, inheritable=False)
         os.close(own)
-    # Python's own generator is seeded anew by the fork.
-    for name in ("numpy.random", "torch"):
-        if module := sys.modules.get(name):
-            module.seed()
 
 
 def _is_harmless(descriptor: int) -> bool:

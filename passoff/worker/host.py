@@ -87,6 +87,7 @@ class Host:
             attempt.journal.has_killed |= bool(pids)
             for pid in pids:
                 children.kill_tree(pid)
+                log.info("Killed the subprocess %s, which this job started", pid, extra={"job_id": attempt.job.job_id})
 
     def start_task(self, coroutine: Coroutine[Any, Any, None]) -> None:
         self.handler_loop.call_soon_threadsafe(self._start_task, coroutine, context=contextvars.Context())

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
-from passoff.process.children import kill_tree
+from passoff.process.children import kill_marked, kill_tree
 from passoff.process.lifeline import die_with_parent
 
 FIXED_HASHES = {"PYTHONHASHSEED": "0"}
@@ -69,6 +69,7 @@ class Child:
         self.process = process
         self._reader, self._writer = reader, writer
         self._lifeline: int | None = None
+        self.mark = os.urandom(12).hex()
 
     @classmethod
     async def start(cls, module: str, ours: socket.socket, theirs: socket.socket) -> "Child":
@@ -125,6 +126,8 @@ class Child:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             os.close(self._lifeline)
+            if code:
+                await asyncio.to_thread(kill_marked, self.mark)
         await asyncio.wait([listening], timeout=0.2)
         listening.cancel()
         self._writer.close()

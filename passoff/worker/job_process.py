@@ -12,9 +12,9 @@ import uvloop
 
 from passoff.definition import Definition
 from passoff.model.settings import load_settings
-from passoff.process import logs
+from passoff.process import children, logs
 from passoff.process.lifeline import lead_group
-from passoff.worker import forking, shared
+from passoff.worker import forking, generators, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now, restore_signals
 from passoff.worker.isolated import Isolated
@@ -75,7 +75,8 @@ def main(descriptor: int) -> None:
     logs.configure(settings)
     os.register_at_fork(after_in_child=restore_signals)
     orders, before = parent.receive(), forking.open_descriptors()
-    definitions, imported = _load(orders, parent)
+    with generators.unseeded() as seeders:
+        definitions, imported = _load(orders, parent)
     if set(orders.get("expected", ())) - definitions.keys():
         # Its import has failed where the template's did not. It must not take the place of a process that works.
         parent.insist(unfit=True)
@@ -91,8 +92,11 @@ def main(descriptor: int) -> None:
         parent.insist(specs=[each.spec.model_dump_json() for each in definitions.values()], obstacle=obstacle)
         if not obstacle:
             parent = forking.serve_forks(parent, opened)
+            for seed in seeders:
+                seed()
     orders |= parent.receive()
     lead_group(orders["lifeline"])
+    os.environ[children.MARK] = orders["mark"]
     if "job" in orders:
         isolated.run(parent, definitions, orders)
     uvloop.run(shared.serve(settings, parent, definitions, imported, orders))

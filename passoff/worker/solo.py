@@ -102,7 +102,10 @@ class IsolatedExecutor:
 
         # If the job is no longer this attempt's, Redis ignores this.
         cause = f"The process running this job {describe_exit(code)}."
-        stopped = self.is_blameless or code == -signal.SIGTERM
+        if code == -signal.SIGTERM:
+            # A service manager signals all of a worker's processes, and this one may have been the first.
+            await asyncio.sleep(0.2)
+        stopped = self.is_blameless or (code == -signal.SIGTERM and self._is_draining)
         answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         is_own = not (stopped or self._is_unfit or self._dispatcher.template.has_ended)
         ending = attempts.crash(crash_of("own" if is_own else "killed", cause))

@@ -13,6 +13,8 @@ from passoff.worker.ipc import Child, ForkedProcess
 
 log = logging.getLogger("passoff.worker")
 
+_SLOW_IMPORT = 10
+
 
 class _Copy:
     """A process that the template has forked, and whose end it reports."""
@@ -52,15 +54,22 @@ class Template:
 
     async def load(self) -> bool:
         """Returns False if the process has ended instead."""
-        async for message in self.child.messages():
-            self.importing = message.get("importing")
-            if "specs" in message:
-                self.specs = [*map(FunctionSpec.model_validate_json, message["specs"])]
-                self.can_fork = not message["obstacle"]
-                if message["obstacle"]:
-                    log.info("Each job process will import the handlers itself, since %s.", message["obstacle"])
-                return True
-        return False
+        warning = asyncio.get_running_loop().call_later(_SLOW_IMPORT, self._warn_of_import)
+        try:
+            async for message in self.child.messages():
+                self.importing = message.get("importing")
+                if "specs" in message:
+                    self.specs = [*map(FunctionSpec.model_validate_json, message["specs"])]
+                    self.can_fork = not message["obstacle"]
+                    if message["obstacle"]:
+                        log.info("Each job process will import the handlers itself, since %s.", message["obstacle"])
+                    return True
+            return False
+        finally:
+            warning.cancel()
+
+    def _warn_of_import(self) -> None:
+        log.warning("Still importing %s. No job starts here until that is done.", self.importing or "Passoff")
 
     async def follow(self) -> int:
         """For one that can fork, or that has failed to load. Returns when it has ended, and with it all its copies."""
@@ -77,7 +86,7 @@ class Template:
         """A job process: a shared one, or one for a job of this function. None, after a while, if none can be had."""
         try:
             if child := await (self._fork() if self.can_fork else self._import_afresh(function)):
-                child.send(**orders, lifeline=child.lifeline())
+                child.send(**orders, lifeline=child.lifeline(), mark=child.mark)
                 return child
         except OSError as error:
             log.error("Could not start a job process: %s", error)

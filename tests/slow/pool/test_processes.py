@@ -9,18 +9,21 @@ import pytest
 from tests.support.stack import wait_for
 
 MODEL = """
-import os, sqlite3, threading, time
+import multiprocessing, os, random, sqlite3, threading, time
 import numpy
 from passoff import function
 
 with open(os.environ["LEDGER"] + "-imports", "a") as imports:
     imports.write("x")
 WORDS = open(__file__, "rb", buffering=0)
+OWN = numpy.random.default_rng(), numpy.random.RandomState(), random.Random()
+SEEDED = numpy.random.default_rng(2**127), numpy.random.RandomState(7), random.Random(7)
 {extra}
 
 @function(isolate=True)
 def predict(form):
-    return [numpy.random.random(), WORDS.read(10).decode()]
+    drawn = [each.random() for each in (numpy.random, random, *OWN)]
+    return [drawn, repr([each.random() for each in SEEDED]), WORDS.read(10).decode()]
 """
 
 
@@ -30,31 +33,6 @@ def test_a_worker_that_only_waits_has_one_job_process(app):
         app.post("waits", gate="go")
     wait_for(lambda: app.count("in") == 50)
     wait_for(lambda: len(worker.job_processes()) == 1)
-
-
-@pytest.mark.parametrize("function", ["burns", "burns_in_a_map"])
-def test_work_that_computes_gets_a_process_for_each_core_which_goes_afterwards(app, function):
-    worker = app.start()
-    jobs = [app.post(function, gate="go") for _ in range(4 if function == "burns" else 1)]
-    wait_for(lambda: app.count("burning") == 4)
-    assert len({entry["pid"] for entry in app.ledger()}) == len(worker.job_processes()) == 2
-    assert app.run("waits", gate=None)["status"] == "finished", "a short job does not wait for the long ones"
-    app.open_gate("go")
-    assert {app.end(job)["status"] for job in jobs} == {"finished"}
-    wait_for(lambda: len(worker.job_processes()) == 1)
-
-
-def test_concurrency_is_the_total_over_all_processes(app):
-    app.start("--concurrency", 3)
-    jobs = [app.post("burns", gate="go") for _ in range(6)] + [app.post("alone")]
-    wait_for(lambda: app.count("burning") == 3)
-    app.until(jobs[-1], lambda checkup: checkup["status"] in ("queued", "finished"))
-    wait_for(lambda: len({entry["pid"] for entry in app.ledger()}) == 2)
-    since = app.redis.client.time()[0]
-    wait_for(lambda: app.redis.client.time()[0] > since + 2)
-    assert app.count("burning") == 3
-    app.open_gate("go")
-    assert {app.end(job)["status"] for job in jobs} == {"finished"}
 
 
 @pytest.mark.parametrize("function", ["alone", "async_alone"])
@@ -70,13 +48,15 @@ def test_an_isolated_job_is_on_its_main_thread_and_shares_nothing(app, function)
         ("", 1),
         ("DB = sqlite3.connect(os.environ['LEDGER'] + '.db'); DB.execute('CREATE TABLE IF NOT EXISTS t (a)')", 4),
         ("threading.Thread(target=time.sleep, args=[1000], daemon=True).start()", 4),
+        ("LOCK = multiprocessing.Lock()", 4),
     ],
-    ids=["plain", "connection", "thread"],
+    ids=["plain", "connection", "thread", "lock"],
 )
 def test_a_model_is_loaded_once_unless_its_import_makes_a_fork_unsafe(app, extra, imports):
     worker = app.worker(app.write("model", MODEL.format(extra=extra)))
-    numbers, texts = zip(*(app.run("predict")["result"] for _ in range(3)), strict=True)
-    assert (len(set(numbers)), set(texts)) == (3, {"\nimport os"})
+    drawn, seeded, texts = zip(*(app.run("predict")["result"] for _ in range(3)), strict=True)
+    assert (len({number for each in drawn for number in each}), len(set(seeded))) == (15, 1)
+    assert set(texts) == {"\nimport mu"}
     assert (app.folder / "ledger-imports").read_text() == "x" * imports
     assert ("import the handlers itself" in worker.output) == bool(extra)
 
@@ -159,3 +139,34 @@ def test_a_reload_ends_an_import_that_hangs(app):
     (app.folder / "gate-hang").unlink()
     worker.signal(signal.SIGHUP)
     assert app.run("fickle")["result"] == "ran"
+
+
+CARELESS = """
+import os, signal, subprocess, time
+from passoff import function
+
+@function(isolate=True)
+def signals_itself(form):
+    os.killpg(0, signal.SIGTERM)
+    time.sleep(1000)
+
+@function(isolate=True)
+def detaches_and_crashes(form):
+    with open(os.environ["LEDGER"] + "-pids", "a") as pids:
+        print(subprocess.Popen(["sleep", "100"], start_new_session=True).pid, file=pids)
+    os.abort()
+"""
+
+
+def test_an_isolated_job_that_signals_itself_fails_with_the_cause(app):
+    app.worker(app.write("careless", CARELESS))
+    checkup = app.run("signals_itself")
+    assert checkup["status"] == "failed" and "SIGTERM" in str(checkup["error"])
+
+
+def test_a_crash_ends_a_subprocess_that_has_a_session_of_its_own(app):
+    app.worker(app.write("careless", CARELESS))
+    assert app.run("detaches_and_crashes")["status"] == "failed"
+    pids = {*map(int, (app.folder / "ledger-pids").read_text().split())}
+    assert len(pids) == 3
+    wait_for(lambda: not any(p.pid in pids and p.info["status"] != "zombie" for p in psutil.process_iter(["status"])))
