@@ -22,7 +22,7 @@ _HEAVY = 0.0015
 _PATIENCE, _MOST_PATIENCE = 0.25, 2.0
 # Enough that the core has work while one job's end and the next one's claim are with Redis.
 _OVERLAP = 2
-_WIDEST = 1024
+_FEW, _WIDEST = 16, 1024
 
 
 class Admission:
@@ -49,6 +49,9 @@ class Admission:
     def started(self, count: int) -> None:
         self._credits -= count
         self._started += count
+        if count and self._credits <= 0 and not self._ended and self._window < _FEW:
+            # The next look must see what these jobs do, and not the quiet before them.
+            self._last = self._read()
 
     def ended(self) -> None:
         self._credits += 2 if self._is_light else 1

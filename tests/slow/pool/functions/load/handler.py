@@ -16,7 +16,8 @@ kept, local = [], threading.local()
 def burn(name: str) -> int:
     mark("burning")
     while not is_open(name):
-        sum(range(100_000))
+        # Longer than the switch interval. A thread that lets go of the GIL more often can starve the others of it.
+        sum(range(1_000_000))
     return os.getpid()
 
 
