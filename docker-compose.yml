@@ -62,11 +62,14 @@ services:
       PASSOFF_URL: http://127.0.0.1:8000
       PASSOFF_WEBHOOK_SECRET:
       PASSOFF_ORIGINS:
+      PASSOFF_HISTORY: ${PASSOFF_HISTORY:-sqlite:////data/history.db}
       PASSOFF_RATE_LIMIT:
+      PASSOFF_ADDRESS_JOBS:
+      PASSOFF_ADDRESS_MIB:
       # A proxy on the host arrives from the address of Docker's bridge. Only the host can reach the port above.
       PASSOFF_TRUSTED_PROXIES: ${PASSOFF_TRUSTED_PROXIES:-127.0.0.1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16}
     volumes:
-      # The generated token is in this volume, so no worker mounts it.
+      # The generated token and the history are in this volume, so no worker mounts it.
       - gateway:/data
       - files:/files
     depends_on:

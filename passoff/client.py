@@ -10,7 +10,7 @@ import httpx
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from passoff.errors import ClientError
-from passoff.model.checkup import ENDS, Checkup
+from passoff.model.checkup import ENDS, Checkup, JobRow
 from passoff.model.options import JobOptions
 
 File = IO[bytes] | tuple[str, IO[bytes] | bytes] | tuple[str, IO[bytes] | bytes, str]
@@ -76,6 +76,32 @@ class Client:
     def again(self, job_id: str) -> Checkup:
         """Makes a new job with the same form and files."""
         return self._checkup("POST", f"/jobs/{quote(job_id, safe='')}/again")
+
+    def jobs(self, **filters: Any) -> Iterator[JobRow]:
+        """The jobs that match, latest first, fetched a page at a time.
+
+        The filters are `function`, `status`, `owner`, `q`, `failure`, `since` and `until`.
+        """
+        page: Any = {"next": ""}
+        while page["next"] is not None:
+            params = {name: _text(value) for name, value in filters.items() if value is not None}
+            page = self._checkup("GET", "/jobs", params=params | {"after": page["next"], "limit": 100})
+            yield from page["jobs"]
+
+    def delete(self, job_id: str | None = None, **filters: Any) -> int:
+        """Erases one job, or all that match the filters, and returns how many. Those that have not ended are canceled.
+
+        A filter that is None is refused, so that a missing value cannot widen the deletion.
+        """
+        if job_id is not None and filters:
+            raise TypeError("Give a job's id or filters, not both.")
+        path = "/jobs" if job_id is None else f"/jobs/{quote(job_id, safe='')}"
+        params = {name: "" if value is None else _text(value) for name, value in filters.items()}
+        done: Any = self._checkup("DELETE", path, params=params, timeout=httpx.Timeout(30, read=None))
+        if done["closing"]:
+            left = f"{done['closing']:,} more are still being undone. Try again once that is done."
+            raise ClientError(409, f"Deleted {done['deleted']:,}, but {left}")
+        return int(done["deleted"])
 
     def wait(self, job_id: str, timeout: float | None = None) -> Checkup:
         """Returns the checkup once the job has ended, in any way. Raises `TimeoutError`."""

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from passoff.closing import Outcome, takes_one_argument
 from passoff.model.cron import next_tick
+from passoff.model.schema import FormSchema
 from passoff.model.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -75,7 +76,7 @@ class Definition:
 
     @cached_property
     def spec(self) -> FunctionSpec:
-        schema = self.form.json_schema()
+        schema = self.form.json_schema(schema_generator=FormSchema)
         if schema.get("type") != "object" and "$ref" not in schema:
             raise TypeError(f"The form of {self._spec.name} must be a pydantic model, or dict.")
         if self._spec.cron and schema.get("required"):

@@ -9,14 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydantic_core import from_json, to_json, to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from passoff.definition import definition_of
 from passoff.files import write_file
 from passoff.files.folder import Folder
 from passoff.model.checkup import JobError
-from passoff.model.record import ClaimedJob, read_form, read_meta
+from passoff.model.record import ClaimedJob, read_meta
 from passoff.model.storage import FileRef
+from passoff.store.forms import read_stored_form
 from passoff.store.memory import MemoryStore
 from passoff.store.posting import Post, new_job_id
 from passoff.upload import upload_name, upload_reference
@@ -88,7 +89,9 @@ def run(
     with TemporaryDirectory() as scratch:
         files = Folder(Path(scratch))
         posted = to_jsonable_python(form or {}, fallback=partial(_upload, files, job_id, count(1)))
-        store = MemoryStore(job_id, Post(definition.spec, posted, job_id).as_job(to_json(posted), time.time()))
+        post = Post(definition.spec, posted, job_id)
+        (stored := post.stored_form()).write(files, [job_id])
+        store = MemoryStore(job_id, post.as_job(stored, time.time()))
         crashes = {crash_after} if isinstance(crash_after, str) else set(crash_after)
         worker = MemoryWorker(definition, store, files, crashes, ends, replays=replay)
         worker.run()
@@ -105,8 +108,7 @@ def _outcome(store: MemoryStore, files: Folder, exception: BaseException | None)
         return {field.removeprefix(prefix): value for field, value in store.steps.items() if field.startswith(prefix)}
 
     def form_of(child: ClaimedJob) -> Any:
-        file = child.config.get("form")
-        return from_json(files.read(child.id, *FileRef.parse(file))) if file else read_form(child.call)
+        return read_stored_form(files, child.id, child.config, child.call, with_secrets=True)
 
     result = files.read(job.id, *FileRef.parse(job.state["result"])) if "result" in job.state else store.result
     return Outcome(

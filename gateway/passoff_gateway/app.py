@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from passoff.process.background import in_background
-from passoff.store import Store, maintenance
+from passoff.store import Store, copier, maintenance
 from passoff_gateway import errors
 from passoff_gateway.auth.origins import SharedReplies
 from passoff_gateway.background.callbacks import CallbackSender
@@ -26,7 +26,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
     app = Starlette(
         routes=[Route(path, partial(endpoint, gateway), methods=methods) for path, methods, endpoint in ROUTES],
         exception_handlers=dict.fromkeys(errors.HANDLED, errors.explain),
-        lifespan=lambda _: _running(gateway.store),
+        lifespan=lambda _: _running(gateway),
     )
     # That redirect is built from the Host header and the scheme, which are both wrong behind many proxies.
     app.router.redirect_slashes = False
@@ -34,9 +34,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
 
 @asynccontextmanager
-async def _running(store: Store) -> AsyncIterator[None]:
-    async with store:
-        works = maintenance.services(store)
+async def _running(gateway: Gateway) -> AsyncIterator[None]:
+    async with gateway.store as store:
+        works = maintenance.services(store) | copier.services(store)
+        works["refusals"] = partial(gateway.refusals.report, store)
         works["files store"] = store.files.watch
         works["file cleanup"] = partial(clean_up_files, store)
         if secret := store.settings.webhook_secret:

@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -9,7 +10,7 @@ from starlette.responses import Response
 from passoff.store import Refused, StoreAway
 from passoff_gateway.pages.views import problem_page
 from passoff_gateway.problems import Problem, from_store
-from passoff_gateway.replies import json_reply, wants_page
+from passoff_gateway.replies import PRIVATE, wants_page
 
 # The last one stands for any bug. Starlette raises that again after the reply, so it reaches the log.
 HANDLED = (Problem, StoreAway, Refused, HTTPException, ClientDisconnect, Exception)
@@ -19,6 +20,10 @@ async def explain(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
     if wants_page(request):
         return problem_page(problem, reload=problem.status == 503 and request.method == "GET")
+    return Response(problem_json(problem), problem.status, {**PRIVATE, **problem.headers}, "application/problem+json")
+
+
+def problem_json(problem: Problem) -> bytes:
     body: dict[str, object] = {
         "type": "about:blank",
         "title": HTTPStatus(problem.status).phrase,
@@ -27,7 +32,7 @@ async def explain(request: Request, error: Exception) -> Response:
     }
     if problem.errors:
         body["errors"] = problem.errors
-    return json_reply(body, problem.status, problem.headers, "application/problem+json")
+    return to_json(body)
 
 
 def _as_problem(error: Exception) -> Problem:

@@ -1,12 +1,16 @@
 """What the routes of one gateway process share."""
 
+import asyncio
 import hmac
 
 from starlette.requests import Request
 
 from passoff.model.spec import FunctionSpec
 from passoff.store import Store
+from passoff_gateway.addresses import Holdings, address_of
+from passoff_gateway.auth.guesses import Guesses
 from passoff_gateway.auth.passes import Passes
+from passoff_gateway.background.refusals import Refusals
 from passoff_gateway.forms.form import Form
 from passoff_gateway.problems import Problem
 from passoff_gateway.waits import Waits
@@ -17,15 +21,30 @@ class Gateway:
         self.store = store
         self.waits = Waits()
         self.passes = Passes(token)
+        self.holdings = Holdings()
+        self.refusals = Refusals()
+        # A body takes many times its size once it is parsed.
+        self.large_posts = asyncio.Semaphore(8)
         self._token = token.encode()
+        self.digest_key = hmac.digest(self._token, b"passoff repeats", "sha256")
+        self._guesses = Guesses()
         self._forms: dict[str, tuple[FunctionSpec, Form]] = {}
 
     def has_token(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and self.is_token(given.strip().encode("latin-1"))
+        return scheme.lower() == "bearer" and self.is_token(request, given.strip().encode("latin-1"))
 
-    def is_token(self, given: bytes) -> bool:
-        return hmac.compare_digest(given, self._token)
+    def is_token(self, request: Request, given: bytes) -> bool:
+        """Raises a 429 for an address that has been guessing."""
+        if self._guesses:
+            self._guesses.admit(address_of(request.scope))
+        if not (is_right := hmac.compare_digest(given, self._token)):
+            self._guesses.note_wrong(address_of(request.scope), given)
+        return is_right
+
+    def anonymous_address(self, request: Request) -> str | None:
+        """None for a holder of the token."""
+        return None if self.has_token(request) else address_of(request.scope)
 
     def require_token(self, request: Request) -> None:
         if not self.has_token(request):
@@ -33,12 +52,12 @@ class Gateway:
                 401, "Send the token as 'Authorization: Bearer TOKEN'.", headers={"www-authenticate": "Bearer"}
             )
 
-    async def function(self, request: Request) -> FunctionSpec:
+    async def function(self, request: Request, *, trusted: bool) -> FunctionSpec:
         """The function that the path names, if this caller may use it."""
         spec = await self.store.catalog.get(request.path_params["name"])
         if spec is None:
             raise Problem(404, "There is no function with this name.")
-        if not spec.public and not self.has_token(request):
+        if not spec.public and not trusted:
             raise Problem(
                 401,
                 "This function is private. Send the token as 'Authorization: Bearer TOKEN', "

@@ -5,7 +5,7 @@ from math import ceil
 
 from passoff.model.checkup import FieldError
 from passoff.store import Refused, StoreAway
-from passoff.store.errors import FilesAway
+from passoff.store.errors import FilesAway, HistoryAway
 
 
 class Problem(Exception):
@@ -19,20 +19,40 @@ class Problem(Exception):
         self.headers = headers or {}
 
 
+def bad_parameters(sentences: dict[str, str]) -> Problem:
+    errors: list[FieldError] = [{"pointer": "#", "parameter": name, "detail": text} for name, text in sentences.items()]
+    return Problem(422, " ".join(sentences.values()), errors=errors)
+
+
+_OVER_BUDGET = {
+    "rate": "Too many posts have come from your address. Try again in {wait}.",
+    "jobs": "Too many jobs from your address have yet to finish. Try again once some have.",
+    "bytes": "Too much data has come from your address lately. Try again in {wait}.",
+}
+_CONFLICTS = {
+    "form": "This job's form cannot be read.",
+    "secrets": "This job's form had secrets, which have been erased. Post it anew.",
+    "closing": "This job's undo or cleanup is still running. Try again once that is done.",
+}
+
+
 def from_store(cause: StoreAway | Refused) -> Problem:
     if isinstance(cause, Refused):
         if cause.reason == "key":
             return Problem(422, "This Idempotency-Key was already used for other content. Use a new key.")
         if cause.reason == "removed":
             return Problem(404, "There is no function with this name.")
-        if cause.reason == "form":
-            return Problem(409, "This job's form cannot be read.")
-        if cause.reason == "rate":
+        if cause.reason in _CONFLICTS:
+            return Problem(409, _CONFLICTS[cause.reason])
+        if cause.reason in _OVER_BUDGET:
             wait = max(1, ceil(cause.wait))
-            detail = f"Too many posts have come from your address. Try again in {wait} s."
+            detail = _OVER_BUDGET[cause.reason].format(wait=f"{wait} s" if wait < 7200 else f"{ceil(wait / 3600)} h")
             return Problem(429, detail, headers={"retry-after": str(wait)})
-        detail = "The service has too much work to take more just now. Try again in a little while."
+        if cause.reason == "disk":
+            detail = "The service has no room for uploads just now. Try again in a little while."
+        else:
+            detail = "The service has too much work to take more just now. Try again in a little while."
         return Problem(503, detail, headers={"retry-after": "30"})
-    if isinstance(cause, FilesAway):
+    if isinstance(cause, FilesAway | HistoryAway):
         return Problem(503, str(cause), headers={"retry-after": "5"})
     return Problem(503, "The service cannot reach its job store. Try again in a moment.", headers={"retry-after": "2"})

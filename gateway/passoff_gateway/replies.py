@@ -27,10 +27,8 @@ class _Json(Response):
         self.raw_headers = [*_PRIVATE_ENCODED, (b"content-length", b"%d" % len(body)), *more_headers]
 
 
-def json_reply(
-    content: object, status: int = 200, headers: Mapping[str, str] | None = None, media_type: str = "application/json"
-) -> Response:
-    more = [(b"content-type", media_type.encode())]
+def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    more = [(b"content-type", b"application/json")]
     if headers:
         more += [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
     return _Json(to_json(content, inf_nan_mode="null"), status, more)

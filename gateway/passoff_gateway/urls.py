@@ -13,17 +13,23 @@ from passoff_gateway.routes import downloads, events, functions, jobs, metrics, 
 
 Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 
+
+async def _job(gateway: Gateway, request: Request) -> Response:
+    return await (operator.delete if request.method == "DELETE" else jobs.progress)(gateway, request)
+
+
 # Routes are tried in order, so the busiest come first.
 ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/checkup/{id}", ["GET"], jobs.checkup),
     ("/f/{name}", ["GET", "POST"], functions.function),
     ("/checkup/{id}/events", ["GET"], events.events),
-    ("/jobs/{id}", ["GET"], jobs.progress),
+    ("/jobs/{id}", ["GET", "DELETE"], _job),
     ("/jobs/{id}/cancel", ["POST"], jobs.cancel),
     ("/jobs/{id}/retry", ["POST"], jobs.retry),
     ("/jobs/{id}/again", ["POST"], jobs.again),
     ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
     ("/passoff.js", ["GET"], site.script),
+    ("/jobs", ["GET", "DELETE"], operator.jobs),
     ("/jobs/{id}/log", ["GET"], operator.log),
     ("/metrics", ["GET"], metrics.metrics),
     ("/status", ["GET"], operator.status),

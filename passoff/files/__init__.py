@@ -31,6 +31,9 @@ class Files(Protocol):
     def delete(self, job_id: str, name: str | None = None) -> None:
         """One file or all of the job's, if there are any."""
 
+    def delete_kind(self, job_id: str, kind: str) -> None:
+        """Those whose names are `KIND-…`."""
+
 
 def write_file(files: Files, job_id: str, name: str, content: bytes) -> None:
     with closing(files.create(job_id, name)) as file:
@@ -38,10 +41,17 @@ def write_file(files: Files, job_id: str, name: str, content: bytes) -> None:
         file.commit()
 
 
-def open_files(settings: Settings) -> Files:
-    if settings.files and settings.files.startswith("s3://"):
-        # Only here, so that a process which uses a folder does not carry an S3 client.
-        from passoff.files.bucket import Bucket
+def files_folder(settings: Settings) -> Path | None:
+    """None for a bucket."""
+    if not settings.files:
+        return settings.data / "files"
+    return None if settings.files.startswith("s3://") else Path(settings.files)
 
-        return Bucket(settings.files)
-    return Folder(Path(settings.files) if settings.files else settings.data / "files")
+
+def open_files(settings: Settings) -> Files:
+    if folder := files_folder(settings):
+        return Folder(folder)
+    # Only here, so that a process which uses a folder does not carry an S3 client.
+    from passoff.files.bucket import Bucket
+
+    return Bucket(str(settings.files))

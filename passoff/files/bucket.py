@@ -103,3 +103,9 @@ class Bucket:
         paths = [f"{job_id}/{name}"] if name else [found["path"] for found in self._store.list(job_id).collect()]
         if paths:
             self._store.delete(paths)
+
+    @_as_os_errors()
+    def delete_kind(self, job_id: str, kind: str) -> None:
+        paths = [found["path"] for found in self._store.list(job_id).collect()]
+        if wanted := [path for path in paths if path.startswith(f"{job_id}/{kind}-")]:
+            self._store.delete(wanted)

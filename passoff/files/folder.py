@@ -51,3 +51,9 @@ class Folder:
                 (self._root / job_id / name).unlink()
             else:
                 shutil.rmtree(self._root / job_id)
+
+    def delete_kind(self, job_id: str, kind: str) -> None:
+        for path in (self._root / job_id).glob(f"{kind}-*"):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):  # Unless it has other files.
+            (self._root / job_id).rmdir()

@@ -48,6 +48,15 @@ class Checkup(TypedDict):
     ids: NotRequired[list[str]]
 
 
+class JobRow(Checkup):
+    """A job in a list: its checkup without the result and the data, and what only an operator sees."""
+
+    owner: str | None
+    duration_seconds: float | None
+    """From its first start to its end, or until now."""
+    exception: str | None
+
+
 def pointer(path: Sequence[str | int]) -> str:
     """A JSON Pointer in its URI fragment form (RFC 6901)."""
     return "#" + "".join("/" + quote(str(part).replace("~", "~0").replace("/", "~1")) for part in path)

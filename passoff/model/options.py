@@ -28,7 +28,7 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, int | float) else value
 
 
-def _mend_offset(value: object) -> object:
+def as_iso_time(value: object) -> object:
     """A `+` that was not escaped in a query string arrives as a space. Pydantic would read a number as a Unix time."""
     if not isinstance(value, str):
         return value
@@ -45,6 +45,7 @@ def _within_ten_years(at: datetime) -> datetime:
 
 
 Time = Annotated[AwareDatetime, AfterValidator(_within_ten_years)]
+Owner = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$", coerce_numbers_to_str=True)]
 Delays = Annotated[list[Annotated[float, Field(ge=0, le=TEN_YEARS)]], Field(min_length=1, max_length=MAX_DELAYS)]
 
 
@@ -58,7 +59,7 @@ class JobOptions(BaseModel):
     delay: Annotated[Delays | None, BeforeValidator(_as_list)] = Field(
         default=None, description=f"seconds from 0 up, or up to {MAX_DELAYS} such numbers with commas between them"
     )
-    at: Annotated[Time | None, BeforeValidator(_mend_offset)] = Field(
+    at: Annotated[Time | None, BeforeValidator(as_iso_time)] = Field(
         default=None,
         description="a time like 2027-01-31T09:30:00Z, with its offset, within ten years and without delay",
     )
@@ -66,6 +67,7 @@ class JobOptions(BaseModel):
     ignorable: bool | None = Field(default=None, description="true or false")
     forks: int | None = Field(default=None, ge=1, le=MAX_FORKS, description=f"a whole number from 1 to {MAX_FORKS}")
     callback: HttpUrl | None = Field(default=None, description="an http or https URL")
+    owner: Owner | None = Field(default=None, description="text of 1 to 200 characters, such as a user's id")
 
     @model_validator(mode="after")
     def _one_way_to_wait(self) -> Self:

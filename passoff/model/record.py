@@ -7,6 +7,8 @@ RQ's own fields are as RQ writes them: `data`, `meta`, `status`, `origin`, `desc
     passoff:state   JobState, as MessagePack. Only the Lua writes it.
     passoff:data    The checkup's `data`, as JSON.
     passoff:error   The checkup's `error`, as JSON.
+    passoff:owner   The job option `owner`.
+    passoff:sender  Until it ends, the address whose budget of unfinished jobs it counts against.
 
 Times and durations are milliseconds. Any field that is not required is absent unless the job uses it.
 """
@@ -73,6 +75,12 @@ class JobConfig(TypedDict, total=False):
     redirect: str
     form: str
     """The file that holds a large form."""
+    secrets: str
+    """The file that holds the form's secret values."""
+    secrets_keep: int
+    """For how long those outlast a failure or a cancel."""
+    counted: bool
+    """It has a `passoff:sender`."""
     on_end: bool
     no_cancel: bool
     """Only the token can cancel it."""
@@ -86,6 +94,8 @@ class JobConfig(TypedDict, total=False):
     """For such a job: `keep` for any end but `finished`."""
     moved: tuple[str, str]
     """For such a job: the origin in which it was enqueued, and its function's own."""
+    unread: bool
+    """For such a job: its call is as it came, with any secrets, so the history does not get it."""
     private: bool
     """Shown only with the token."""
 
@@ -116,6 +126,9 @@ class JobState(TypedDict, total=False):
     spilled: int
     result: str
     """The file that holds a large result."""
+
+    began: int
+    """When its first attempt started, once there has been a second."""
 
     # The latest attempt.
     started: int
@@ -255,6 +268,8 @@ def config_of(spec: FunctionSpec, level: int, options: JobOptions = NO_OPTIONS) 
         config["forks"] = options.forks
     if options.callback:
         config["callback"] = str(options.callback)
+    if options.owner:
+        config["private"] = True
     if spec.redirect:
         config["redirect"] = spec.redirect
     if spec.on_end:

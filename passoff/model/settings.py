@@ -55,6 +55,17 @@ def _check_files(place: str) -> str:
     return place
 
 
+def _check_history(url: str) -> str:
+    """Returns it as SQLAlchemy reads it. A path is made absolute, like the others."""
+    scheme, _, rest = url.strip().partition("://")
+    if scheme in ("postgresql", "postgres", "postgresql+psycopg"):
+        _ = urlsplit(url).port
+        return f"postgresql+psycopg://{rest}"
+    if scheme != "sqlite" or not rest.startswith("/") or rest in ("/", "/:memory:") or "?" in rest:
+        raise ValueError("Not a database that lasts.")
+    return f"sqlite:///{Path(rest[1:]).expanduser().absolute()}"
+
+
 def _webhook_key(secret: str) -> bytes:
     return b64decode(secret.strip().removeprefix("whsec_"), validate=True)
 
@@ -86,6 +97,11 @@ class Settings(BaseSettings):
         repr=False,
         description="a folder, or a URL such as s3://KEY:SECRET@bucket/prefix?endpoint=URL&region=R",
     )
+    history: Annotated[str, AfterValidator(_check_history)] | None = Field(
+        default=None,
+        repr=False,
+        description="a URL such as sqlite:///relative.db, sqlite:////absolute.db or postgresql://USER:PASSWORD@host/db",
+    )
     origins: Origins = Field(
         default=frozenset(),
         description="a list of sites with no paths, such as https://example.com,http://localhost:3000",
@@ -94,6 +110,8 @@ class Settings(BaseSettings):
         default=("127.0.0.1", "::1"), description="a list of addresses or networks, such as 10.0.0.5,172.16.0.0/12"
     )
     rate_limit: int = Field(default=600, ge=0, description="a number of posts a minute, or 0 for no limit")
+    address_jobs: int = Field(default=1000, ge=0, description="a number of jobs, or 0 for no limit")
+    address_mib: int = Field(default=1024, ge=0, description="a number of MiB, or 0 for no limit")
     backlog: int = Field(default=100_000, ge=1, description="a number of jobs, from 1 up")
     cron: bool = Field(default=True, description="true or false")
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
@@ -106,6 +124,11 @@ class Settings(BaseSettings):
     def _anchor(cls, place: Path | str | None) -> Path | str | None:
         """A handler may call `os.chdir`."""
         return place if not place or "://" in str(place) else type(place)(Path(place).absolute())
+
+    @property
+    def history_file(self) -> Path | None:
+        is_sqlite = self.history and self.history.startswith("sqlite:")
+        return Path(str(self.history).removeprefix("sqlite:///")) if is_sqlite else None
 
 
 def load_settings() -> Settings:

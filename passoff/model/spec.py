@@ -1,9 +1,12 @@
 """What a worker publishes about a function, which is all that the gateway knows of it."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from passoff.model.schema import Place
 
 TEN_YEARS = 10 * 365 * 86400
 
@@ -59,6 +62,10 @@ class FunctionSpec(BaseModel):
     cpus: Annotated[float, Field(ge=0.01, le=1024)] | None = None
     replicas: Annotated[tuple[int, int], AfterValidator(_in_order)] = (0, 4)
     slots: Annotated[int, Field(ge=1)] = 8
+
+    @cached_property
+    def form(self) -> Place:
+        return Place.of(self.form_schema)
 
     def takes_files(self) -> bool:
         return _has_upload(self.form_schema)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from passoff.model.settings import Settings
@@ -9,6 +10,8 @@ from passoff.model.times import iso
 
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 """The job that the running code belongs to."""
+hide: ContextVar[Callable[[str], str]] = ContextVar("hide", default=str)
+"""Takes that job's secrets out of a text."""
 
 
 def _job_of(record: logging.LogRecord) -> str | None:
@@ -20,18 +23,18 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         job = _job_of(record)
         # Further lines are indented, so that a posted value cannot pass for a line of its own.
-        text = "\n  ".join(super().format(record).splitlines()).replace("\x1b", "\\x1b")
+        text = "\n  ".join(hide.get()(super().format(record)).splitlines()).replace("\x1b", "\\x1b")
         return f"{iso(record.created)} {record.levelname:<7} {f'[{job}] ' if job else ''}{text}"
 
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": iso(record.created), "level": record.levelname, "logger": record.name}
-        line["message"] = record.getMessage()
+        line["message"] = hide.get()(record.getMessage())
         if job := _job_of(record):
             line["job_id"] = job
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+            line["traceback"] = hide.get()(self.formatException(record.exc_info))
         return json.dumps(line)
 
 

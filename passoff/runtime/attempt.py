@@ -131,6 +131,9 @@ class Attempt(BaseAttempt):
             journal.progress.end_replay()
         file = job.config.get("form")
         posted = from_json(await self.storage.get(file)) if file else read_form(job.call)
+        if "secrets" in job.config:
+            await self._load_secrets()
+            posted = journal.secrets.put_back(posted)
         self._become_current(posted)
         try:
             self._form = definition.form.validate_json(to_json(posted))

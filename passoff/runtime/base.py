@@ -12,6 +12,7 @@ from passoff.files import Files
 from passoff.integrations.rq import RunningJob, current_job
 from passoff.model.checkup import UNEXPECTED
 from passoff.model.record import ClaimedJob, read_meta
+from passoff.model.secrets import Secrets
 from passoff.model.spec import FunctionSpec
 from passoff.process import logs
 from passoff.running import running_attempt
@@ -152,6 +153,11 @@ class BaseAttempt:
             await self._fail(error)
         except Interrupt:
             pass
+
+    async def _load_secrets(self) -> None:
+        if file := self.job.config.get("secrets"):
+            secrets = self.journal.secrets = self.journal.log.secrets = Secrets.from_file(await self.storage.get(file))
+            logs.hide.set(secrets.hide)
 
     def _become_current(self, form: Any) -> None:
         save_meta = partial(self.report, self.journal.save_meta)

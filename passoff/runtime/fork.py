@@ -51,6 +51,7 @@ class ForkAttempt(BaseAttempt):
         journal, fn, began = self.journal, self._task, time.monotonic()
         if isinstance(fn, Misuse):
             raise fn
+        await self._load_secrets()
         self._become_current({})
         self._item_shape, self._result_shape = item_shape(fn), values.result_shape(fn)
         outcome, go_on = None, not self.draining
@@ -95,7 +96,8 @@ class ForkAttempt(BaseAttempt):
         fail = failures.find(Fail, error)
         if not fail and (later := failures.find(RetryAfter, error)):
             return {"wait": millis(later.seconds)}
-        note = f"Try {tries} of item {index} failed: {type(error).__name__}: {failures.text_of(error)[:500]}"
+        text = self.journal.secrets.hide(failures.text_of(error))
+        note = f"Try {tries} of item {index} failed: {type(error).__name__}: {text[:500]}"
         if not fail:
             log.warning("Try %d of item %d failed", tries, index, exc_info=error)
             if tries <= self.job.config.get("retries", 0):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pydantic_core import to_json
 
+from passoff.model.secrets import NO_SECRETS
 from passoff.runtime.failures import printable
 
 MAX_LINES = 1000
@@ -28,6 +29,7 @@ class _Handler(logging.Handler):
 
 class JobLog:
     is_muted = False
+    secrets = NO_SECRETS
 
     def __init__(self, attempt: int, add_line: Callable[[bytes], None]) -> None:
         self._attempt = attempt
@@ -47,6 +49,7 @@ class JobLog:
         if self.is_muted:
             return
         self.lines += 1
+        text = self.secrets.hide(text)
         if self.lines > MAX_LINES + 1:
             return
         if self.lines > MAX_LINES:

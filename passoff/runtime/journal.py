@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 from passoff.errors import Interrupt, Misuse
 from passoff.model.checkup import UNEXPECTED, JobError, Status
 from passoff.model.record import ClaimedJob
+from passoff.model.secrets import NO_SECRETS
 from passoff.model.storage import KIB, Usage
 from passoff.model.times import iso
 from passoff.running import protected, running_step
@@ -52,6 +53,7 @@ class Journal:
     """The job has ended, and only what closes it may run."""
     closer: str | None = None
     """The job as which that runs."""
+    secrets = NO_SECRETS
     is_paused = False
     pauses = 0
     has_killed = False
@@ -119,7 +121,11 @@ class Journal:
                 self.on_change()
 
     def failure(self, error: JobError, traceback: str, culprits: Sequence[str] = ()) -> Action[object]:
-        return attempts.fail(to_json(error), write_traceback(traceback), [*culprits])
+        hide = self.secrets.hide
+        error["message"] = hide(error["message"])
+        for each in error.get("errors", ()):
+            each["detail"] = hide(each["detail"])
+        return attempts.fail(to_json(error), write_traceback(hide(traceback)), [*culprits])
 
     def refuse(self, misuse: Misuse) -> NoReturn:
         """Fails the job. The message is for its developer, so the visitor does not get it."""
@@ -135,7 +141,7 @@ class Journal:
 
     def set_progress(self, current: object, total: object, message: object) -> None:
         with self.lock:
-            self.progress.set(current, total, message)
+            self.progress.set(current, total, self.secrets.hide(message) if isinstance(message, str) else message)
         self.moved()
 
     def save_meta(self, meta: dict[str, Any]) -> None:

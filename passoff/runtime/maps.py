@@ -16,6 +16,7 @@ from passoff.files import write_file
 from passoff.model.options import MAX_FORKS
 from passoff.model.origins import parse_origin
 from passoff.model.record import ClaimedJob, ForkConfig, JobConfig, MapPlan
+from passoff.model.secrets import FILE_KIND
 from passoff.model.storage import KIB, MIB, FileRef
 from passoff.runtime import failures, values
 from passoff.runtime.journal import Journal
@@ -53,7 +54,7 @@ class Maps:
         task = name_task(fn, self.handler)
         await steps.await_cancel(field_of(name))
         encoded = await journal.bridge.call(_encode, (name, fn, items), {})
-        digest = hashlib.sha256(b"\n".join(encoded)).hexdigest()[:32]
+        digest = journal.secrets.seal(hashlib.sha256(b"\n".join(encoded)).hexdigest()[:32])
         if record and record[0]["digest"] != digest and not steps.is_trusted(record[0]):
             raise Misuse(
                 f"The items of the map {name!r} differ from those of the earlier attempt. Make the list in a step. "
@@ -106,6 +107,8 @@ class Maps:
             "retries": self.steps.retries,
             "fork": fork,
         }
+        if "secrets" in own:
+            config["secrets"] = own["secrets"]
         fork_job = new_job(parse_origin(self.job.origin)._replace(forks=True), config, b"{}", self.journal.link.now())
         base, shown = progress.current, progress.shown()[0]
         plan: MapPlan = {"key": fork["key"], "count": count, "forks": fork["forks"], "base": base, "shown": shown}
@@ -125,9 +128,10 @@ class Maps:
         """The items that are not for Redis share one file."""
         usage, storage = self.journal.usage, self.storage
         stored, packed, name = [], bytearray(), ""
+        is_secret = bool(secrets := self.journal.secrets) and secrets.occur_in(b"\n".join(encoded))
         for item in encoded:
-            if not usage.fits_inline(len(item)):
-                name = name or await storage.new_name("items")
+            if is_secret or not usage.fits_inline(len(item)):
+                name = name or await storage.new_name(FILE_KIND if is_secret else "items")
                 packed += item
                 item = str(FileRef(name, len(packed) - len(item), len(item))).encode()
             stored.append(item)

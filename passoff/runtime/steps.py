@@ -21,7 +21,7 @@ from passoff.running import Current, protected, running_step
 from passoff.runtime import blocks, failures, transactions, values
 from passoff.runtime.branches import Branches
 from passoff.runtime.culprits import Culprits
-from passoff.runtime.inputs import Inputs
+from passoff.runtime.inputs import Inputs, sealed
 from passoff.runtime.inputs.surroundings import is_used_up, variables_of
 from passoff.runtime.journal import Journal
 from passoff.runtime.order import Order
@@ -271,8 +271,8 @@ class Steps:
                 )
 
     def _compare(self, step: Step, facts: StepFacts) -> None:
-        is_checked = "inputs" in facts and not self.is_trusted(facts)
-        if is_checked and (other := self._inputs.differing(facts["inputs"], step.fn, step.args, step.kwargs)):
+        is_checked, seal = "inputs" in facts and not self.is_trusted(facts), self.journal.secrets.seal
+        if is_checked and (other := self._inputs.differing(facts["inputs"], step.fn, step.args, step.kwargs, seal)):
             raise Misuse(
                 f"The step {step.name!r} was recorded with another value for {other}, so its result may not fit. "
                 "Code outside steps must do the same on every attempt: put queries, clock reads and randomness in "
@@ -315,7 +315,7 @@ class Steps:
         journal, name, began = self.journal, step.name, time.time()
         moves, undo = journal.progress.moves_by_hand, None if journal.ended else step.undo
         inputs = None if step.is_hook else self._inputs.snapshot(step.fn, step.args, step.kwargs)
-        facts: StepFacts = {"inputs": inputs.digests} if inputs else {}
+        facts: StepFacts = {"inputs": sealed(inputs.digests, journal.secrets)} if inputs else {}
         variables = self._inputs.snapshot(step.fn, (), step.variables) if step.variables else None
         is_repeat = undo and await self.undos.begin(step.field)
         due = error = value = None
@@ -363,7 +363,7 @@ class Steps:
         if pause := self.pause_to_retry(error, step):
             return pause
         record = failures.describe(error)
-        facts["error"] = error_summary(record)
+        facts["error"] = error_summary(record | {"text": self.journal.secrets.hide(record["text"])})
         if "closing" in facts:
             self.journal.log.logger.error("%r failed", step.name, exc_info=error)
             self.failed_closing[step.field] = f"{step.name!r} failed with {facts['error']}"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from passoff.errors import Interrupt, Misuse
 from passoff.files import Files, write_file
+from passoff.model.secrets import FILE_KIND
 from passoff.model.storage import MAX_INLINE, MAX_STORED, FileRef, is_file_ref
 from passoff.runtime.journal import Journal
 from passoff.store import attempts
@@ -43,9 +44,10 @@ class Storage:
     async def put(self, what: str, value_json: bytes) -> bytes:
         """What to record for a value: itself, or a reference to it once it is on disk."""
         self.check_room(what, len(value_json))
-        if self._journal.usage.fits_inline(len(value_json)):
+        is_secret = self._journal.secrets.occur_in(value_json)
+        if not is_secret and self._journal.usage.fits_inline(len(value_json)):
             return value_json
-        file = await self.write("value", value_json)
+        file = await self.write(FILE_KIND if is_secret else "value", value_json)
         with self._journal.lock:
             self._journal.usage.spilled += file.size
         return str(file).encode()
@@ -84,6 +86,8 @@ class Storage:
                 for each in stored
             ]
         except FileNotFoundError as error:
+            if any(each.startswith(f"@{FILE_KIND}-") for each in stored):
+                raise Misuse("This job's secrets have been erased, so it cannot go on.") from error
             raise Misuse("A value that this job stored is missing from the files store.") from error
 
     def _insist(self, fn: Callable[..., R], *args: Any) -> R:

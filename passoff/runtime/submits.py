@@ -3,15 +3,16 @@
 import hashlib
 import time
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from passoff.definition import definition_of
 from passoff.errors import Misuse
 from passoff.model.options import JobOptions, bad_options
 from passoff.model.spec import FunctionSpec
-from passoff.model.storage import LARGEST_INLINE, FileRef
 from passoff.runtime import values
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.journal import Journal
@@ -38,28 +39,26 @@ async def submit(
         return child_id
     await steps.begin(name)
     spec = await _spec_of(journal, function)
-    form_json = _as_posted(name, form, spec)
-    post = Post(spec, {}, child_id, options=_checked(options))
-    while not await _post(attempt, post, form_json, *steps.describe(name, {"kind": "submit"}, time.time())):
+    post = Post(spec, from_json(_as_posted(name, form, spec)), child_id, options=_checked(options))
+    while not await _post(attempt, post, *steps.describe(name, {"kind": "submit"}, time.time())):
         await steps.wait(
             field_of(name), steps.waits.timed(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
         )
     return child_id
 
 
-async def _post(attempt: BaseAttempt, post: Post, form_json: bytes, field: str, record: bytes) -> bool:
+async def _post(attempt: BaseAttempt, post: Post, field: str, record: bytes) -> bool:
     """Returns False if the queue is full."""
     journal, storage = attempt.journal, attempt.storage
-    stored: bytes | FileRef = form_json
-    if len(form_json) > LARGEST_INLINE:
+    stored = post.stored_form(journal.secrets)
+    if stored.files:
         await journal.write(attempts.expect_files(post.ids()))
-        stored = await storage.insist(post.write_form, storage.files, form_json)
+        await storage.insist(stored.write, storage.files, post.ids())
     new_job = post.as_job(stored, journal.link.now())
     if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) != "full":
         return True
-    if isinstance(stored, FileRef):
-        for job_id in post.ids():
-            await storage.insist(storage.files.delete, job_id, stored.name)
+    for job_id, name in product(post.ids(), stored.files):
+        await storage.insist(storage.files.delete, job_id, name)
     return False
 
 

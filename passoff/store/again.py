@@ -9,9 +9,9 @@ from passoff.model.checkup import Checkup
 from passoff.model.options import JobOptions
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.store import files, posting
-from passoff.store.checkups import config_in, find_facts, uid_in
+from passoff.store.checkups import config_in, find_facts, find_snapshot, uid_in
+from passoff.store.details import lacks_secrets, stored_form
 from passoff.store.errors import Refused
-from passoff.store.listing import stored_form
 from passoff.store.posting import Post
 from passoff.store.store import Store
 from passoff.upload import upload_name
@@ -23,11 +23,14 @@ async def again(store: Store, job_id: str) -> Checkup | None:
     origin, config = parse_origin(facts["origin"]), config_in(facts)
     if not (spec := await store.catalog.get(origin.function)):
         raise Refused({"refused": "removed"})
-    if not isinstance(form := await stored_form(store, facts), dict):
+    if lacks_secrets(store, facts):
+        raise Refused({"refused": "secrets"})
+    job = await find_snapshot(store, job_id)
+    if not isinstance(form := job and await stored_form(store, facts, job, with_secrets=True), dict):
         raise Refused({"refused": "form"})
     is_ignorable = origin.level == IGNORABLE
     options = {"queue": origin.queue, "ignorable": is_ignorable, "priority": None if is_ignorable else origin.level}
-    options |= {"forks": config.get("forks"), "callback": config.get("callback")}
+    options |= {"forks": config.get("forks"), "callback": config.get("callback"), "owner": facts.get("owner")}
     # `dedupe` would answer with the job that is being repeated.
     post = Post(
         spec.model_copy(update={"dedupe": None}), form, trusted=True, options=JobOptions.model_validate(options)

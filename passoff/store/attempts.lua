@@ -135,10 +135,11 @@ end
 
 -- The memory that posts leave free is for accepted jobs, so only a full queue holds a submit up.
 function M.submit(job, new_job, starts, backlog, field, step)
-  local exists = call('EXISTS', keys.job .. starts[1].id) == 1
+  local steps = keys.steps .. attachments.records_of(job)
+  local exists = call('HEXISTS', steps, field) == 1 or call('EXISTS', keys.job .. starts[1].id) == 1
   if not exists and not require('posting').accept(new_job, starts, backlog) then return 'full' end
   attachments.attach(job)
-  call('HSET', keys.steps .. attachments.records_of(job), field, step)
+  call('HSET', steps, field, step)
 end
 
 -- Ends the attempt of each job in the set, with its entry in RQ's result stream.

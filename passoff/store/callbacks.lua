@@ -12,12 +12,29 @@ local M = {}
 
 local LIFE = 2 * 86400 * 1000
 
+function M.pending(job)
+  local names = {}
+  for _, name in ipairs(attachments.listed(job.uid, 'callbacks')) do
+    if call('EXISTS', keys.callback .. name) == 1 then names[#names + 1] = name end
+  end
+  return names
+end
+
+function M.drop_all(job)
+  for _, name in ipairs(M.pending(job)) do
+    call('DEL', keys.callback .. name)
+    call('ZREM', keys.callbacks, name)
+  end
+  call('DEL', keys.pinned .. job.uid)
+end
+
 -- For a job that has just ended.
 function M.add(job)
   local name = job.id .. '-' .. call('HINCRBY', keys.clock, 'ticket', 1)
   call('HSET', keys.callback .. name, 'url', job.config.callback, 'facts', cmsgpack.pack(facts.of(job)))
   call('PEXPIRE', keys.callback .. name, LIFE)
   call('ZADD', keys.callbacks, now, name)
+  call('HSET', keys.steps .. job.uid, 'callbacks', table.concat({name, unpack(M.pending(job))}, ' '))
   if job.state.result then call('SET', keys.pinned .. job.uid, name, 'PX', LIFE) end
   batch.announce(keys.changes, '!callbacks')
 end

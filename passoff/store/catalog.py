@@ -52,6 +52,12 @@ class Catalog:
             await self._read_all()
         return self._by_name.get(name)
 
+    async def known(self, name: str) -> FunctionSpec | None:
+        """As `get`, with no call to Redis for a name that is missing."""
+        if self._changes != self._changes_read:
+            await self._read_all()
+        return self._by_name.get(name)
+
     async def all(self) -> list[FunctionSpec]:
         if self._changes != self._changes_read:
             await self._read_all()

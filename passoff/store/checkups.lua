@@ -7,8 +7,8 @@ local keys = require('keys')
 local M = {}
 
 function M.look(id, brief)
-  local job, is_stray = jobs.find(id)
-  if not job or job.origin.forks then return is_stray and 'stray' end
+  local job, missing = jobs.asked_for(id)
+  if not job then return missing end
   local found = facts.of(job)
   if brief then found.result, found.data = nil, nil end
   return found

@@ -15,10 +15,11 @@ from passoff.model.checkup import ENDS, Checkup, Status
 from passoff.model.origins import parse_origin
 from passoff.model.record import JobConfig, JobState, read_config, read_meta
 from passoff.model.times import iso
-from passoff.store import stock
+from passoff.store import snapshots, stock
 from passoff.store.errors import FilesAway, Refusal, Refused
-from passoff.store.operation import Op, operation
+from passoff.store.operation import Op, operation, unpack
 from passoff.store.results import read_value
+from passoff.store.snapshots import Part, Snapshot
 from passoff.store.store import Store
 
 R = TypeVar("R")
@@ -29,6 +30,7 @@ JOB_ID = re.compile("[A-Za-z0-9_-]{1,1000}")
 # A job's place in line and its worker's silence change with no announcement.
 _LOOK_AGAIN = 2.5
 
+_FROM_FIELDS = (("meta", "meta"), ("data", "passoff:data"), ("error", "passoff:error"), ("owner", "passoff:owner"))
 _SCHEDULED = {
     "delay": "Due to start at {due}.",
     "retry": "Something went wrong. The next try is due at {due}.",
@@ -54,6 +56,7 @@ class Facts(TypedDict, total=False):
     meta: str
     data: str
     error: str
+    owner: str
     result: str
     position: int
     due: float
@@ -65,25 +68,32 @@ class Facts(TypedDict, total=False):
     ids: list[str]
 
 
-Missing = Literal["stray", False]
-"""The job has yet to be adopted, or there is none."""
+Missing = Literal["stray", "left", False]
+"""The job has yet to be adopted, may be in the history alone, or does not exist."""
 
 
 @operation
 def _look(id: str, brief: bool) -> Facts | Missing: ...
 @operation
-def output(uid: str, filename: str) -> str | Literal[False]:
-    """The stored name of a file that the job saved."""
+def _output(uid: str, filename: str) -> str | Literal[False]: ...
 
 
 async def about_job(store: Store, job_id: str, op: Op[R | Missing]) -> R | None:
-    """Runs an operation on one job, which stock RQ may have made. None if there is no such job."""
+    """Runs an operation on one job, which stock RQ may have made or which may have left. None if there is none."""
     reply = await store.call(op) if JOB_ID.fullmatch(job_id) else False
+    if reply == "left":
+        # If the history does not have it, another process may have brought it back and set it running.
+        await snapshots.bring_back(store, job_id)
+        reply = await store.call(op)
+    return await _unless_missing(store, job_id, op, reply)
+
+
+async def _unless_missing(store: Store, job_id: str, op: Op[R | Missing], reply: R | Missing) -> R | None:
     if reply == "stray":
         # Another process may get there first.
         await stock.adopt(store, [job_id])
         reply = await store.call(op)
-    return None if reply is False or reply == "stray" else reply
+    return None if reply is False or reply == "stray" or reply == "left" else reply
 
 
 def unless_refused(reply: Facts | Refusal) -> Facts:
@@ -93,8 +103,58 @@ def unless_refused(reply: Facts | Refusal) -> Facts:
 
 
 async def find_facts(store: Store, job_id: str, *, brief: bool = False) -> Facts | None:
-    """`brief` leaves out the result and the data."""
-    return await about_job(store, job_id, _look(job_id, brief))
+    """`brief` may leave out the result and the data."""
+    op = _look(job_id, brief)
+    reply = await store.call(op) if JOB_ID.fullmatch(job_id) else False
+    if type(reply) is dict:
+        return reply
+    if reply == "left":
+        if copy := await snapshots.read_copy(store, job_id, whole=False):
+            return facts_of(copy)
+        reply = await store.call(op)
+    return await _unless_missing(store, job_id, op, reply)
+
+
+async def find_snapshot(store: Store, job_id: str, *parts: Part, most_bytes: float = inf) -> Snapshot | None:
+    """From wherever the job is. Call it for a job whose facts have been found."""
+    job = await anext(snapshots.read(store, [job_id], parts, most_bytes))
+    if job or not store.history.is_set:
+        return job
+    copy = await snapshots.read_copy(store, job_id, whole=bool(parts))
+    return copy or await anext(snapshots.read(store, [job_id], parts, most_bytes))
+
+
+async def find_output(store: Store, facts: Facts, filename: str) -> str | None:
+    """The stored name of a file that the job saved."""
+    if name := await store.call(_output(uid_in(facts), filename)):
+        return name
+    if await store.call(_look(facts["id"], True)) != "left":
+        return await store.call(_output(uid_in(facts), filename)) or None
+    job = await find_snapshot(store, facts["id"], "steps")
+    return job.steps.get(f"file:{filename}") if job else None
+
+
+def facts_of(job: Snapshot) -> Facts:
+    """Those that do not depend on the rest of Redis, which for an ended job is all."""
+    fields = job.fields
+    state: JobState = unpack(fields["passoff:state"].encode(errors="surrogateescape"))
+    facts: Any = {"id": job.id, "config": fields["passoff"], "state": state, "created_at": fields["created_at"]}
+    facts["origin"] = job.origin
+    facts |= {name: fields[stored] for name, stored in _FROM_FIELDS if stored in fields}
+    if state["status"] == "finished" and "result" not in state and "return_value" in (latest := job.latest_result):
+        facts["result"] = latest["return_value"]
+    return cast(Facts, facts)
+
+
+def status_in(facts: Facts) -> Status:
+    """To RQ, a job that waits for its forks is deferred. To its sender, it is running."""
+    status = facts["state"]["status"]
+    return "started" if status == "deferred" else status
+
+
+def changed_at(facts: Facts) -> int:
+    """When its status last changed, in milliseconds."""
+    return int(facts["state"].get("since") or datetime.fromisoformat(facts["created_at"]).timestamp() * 1000)
 
 
 def config_in(facts: Facts) -> JobConfig:
@@ -144,8 +204,7 @@ async def checkup_of(store: Store, facts: Facts) -> Checkup:
 def brief_checkup(facts: Facts) -> Checkup:
     state, config = facts["state"], config_in(facts)
     meta = read_meta(facts.get("meta"), config.get("steps"))
-    # To RQ, a job that waits for its forks is deferred. To its sender, it is running.
-    status: Status = "started" if state["status"] == "deferred" else state["status"]
+    status = status_in(facts)
     current, total = meta["current_step"], meta["total_steps"]
     queued_at = facts["created_at"][:23] + "Z"
     checkup: Checkup = {

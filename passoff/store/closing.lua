@@ -22,7 +22,7 @@ local function create(job, status, ended_at)
   local timeout = math.max(config.timeout, SHORTEST_TIMEOUT)
   local own = {
     keep = math.min(config.keep, KEEP), timeout = timeout, retries = math.max(config.retries or 0, FEWEST_RETRIES),
-    form = config.form, on_end = config.on_end,
+    form = config.form, secrets = config.secrets, on_end = config.on_end,
     closes = {parent = job.id, uid = job.uid, created_at = job.created_at, status = status, at = ended_at},
   }
   local keep = math.ceil(own.keep / 1000)
@@ -102,6 +102,7 @@ end
 function M.bars_retry(job, force)
   local state = job.state
   if state.closer and (state.no_retry or job.config.on_end) then return 'closing' end
+  if job.config.secrets_keep and not state.closer and record.secrets_over(job) <= now then return 'secrets' end
   return not force and state.no_retry
 end
 
@@ -120,8 +121,8 @@ function M.reset(job)
 end
 
 local function with_problem(id, act)
-  local job = jobs.find(id)
-  if not job or job.origin.forks then return false end
+  local job, missing = jobs.asked_for(id)
+  if not job then return missing end
   if job.state.problem then
     act(job, job.state)
     record.save(job)
@@ -146,6 +147,7 @@ function M.dismiss(id)
   return with_problem(id, function(job, state)
     state.problem = nil
     attachments.note(job, 'Marked as dealt with.')
+    lifecycle.file_ended(job)
     defer('ZREM', keys.closing, attachments.entry(job))
   end)
 end

@@ -4,7 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from passoff.store.checkups import Facts
+from passoff.store.checkups import Facts, Missing
 from passoff.store.operation import action, operation
 
 
@@ -37,12 +37,12 @@ def finish(problem: str | None, failures: list[str], is_undone: bool) -> object:
 
 
 @operation
-def close_again(id: str) -> Facts | Literal[False]:
+def close_again(id: str) -> Facts | Missing:
     """Runs what failed again, for a job that has a problem."""
 
 
 @operation
-def dismiss(id: str) -> Facts | Literal[False]:
+def dismiss(id: str) -> Facts | Missing:
     """The operator has dealt with the job's problem."""
 
 

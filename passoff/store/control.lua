@@ -12,11 +12,9 @@ local record = require('record')
 local call = batch.call
 local M = {}
 
-local MOST_RETRIED = 200
-
 local function change(id, request, refusal, act)
-  local job, is_stray = jobs.find(id)
-  if not job or job.origin.forks then return is_stray and 'stray' end
+  local job, missing = jobs.asked_for(id)
+  if not job then return missing end
   if job.state.request ~= request then
     local reason = refusal(job)
     if reason then return {refused = reason} end
@@ -33,19 +31,16 @@ function M.cancel(id, request)
   end)
 end
 
-local function retry(job)
-  lifecycle.revive(job)
-  lifecycle.enqueue(job)
-end
-
-function M.retry(id, request, force)
+function M.retry(id, request, force, before)
   local function refusal(job)
     local status = job.state.status
-    return status ~= 'failed' and status ~= 'canceled' and 'state' or closing.bars_retry(job, force)
+    if status ~= 'failed' and status ~= 'canceled' or before and job.state.since > before then return 'state' end
+    return closing.bars_retry(job, force)
   end
   return change(id, request, refusal, function(job)
     if force then job.state.forced = job.state.attempt end
-    retry(job)
+    lifecycle.revive(job)
+    lifecycle.enqueue(job)
   end)
 end
 
@@ -55,23 +50,6 @@ function M.stop(id, execution)
   if not (job and (state.execution or state.map)) or execution and state.execution ~= execution then return end
   lifecycle.revoke(job, "Stopped with RQ's command.")
   forks.abort(job, 'failed', {'type', '3'}, lifecycle.error_of('The job was stopped.'), 'stopped')
-end
-
--- Only jobs that had failed by `before`, so that one which fails again is not retried twice.
-function M.retry_failed(origin_name, before, passed)
-  local origin, count, refused = queues.origin(origin_name), 0, 0
-  local ids = call('ZRANGE', origin.failed, passed, passed + MOST_RETRIED - 1)
-  for _, id in ipairs(ids) do
-    local job = jobs.find(id)
-    local is_wanted = job and job.state.status == 'failed' and job.state.since <= before
-    if is_wanted and not closing.bars_retry(job) then
-      retry(job)
-      count = count + 1
-    else
-      passed, refused = passed + 1, refused + (is_wanted and 1 or 0)
-    end
-  end
-  return {count = count, refused = refused, passed = passed, more = #ids == MOST_RETRIED}
 end
 
 function M.set_paused(queue, paused)

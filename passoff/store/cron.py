@@ -19,4 +19,4 @@ async def fire_due_ticks(store: Store) -> None:
         spec, now = await store.catalog.fetch(name), store.connection.now()
         if spec and spec.cron:
             post, following = Post(spec, {}), millis(next_tick(spec.cron, spec.timezone, now))
-            await store.call(_tick(name, at, following, post.as_job(b"{}", now), post.starts()))
+            await store.call(_tick(name, at, following, post.as_job(post.stored_form(), now), post.starts()))

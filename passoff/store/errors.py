@@ -2,7 +2,10 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-Reason = Literal["memory", "backlog", "rate", "key", "state", "removed", "form", "closing", "undone", "steps"]
+NoRoom = Literal["memory", "backlog", "disk"]
+OverBudget = Literal["rate", "jobs", "bytes"]
+NoRetry = Literal["closing", "undone", "steps", "secrets"]
+Reason = Literal[NoRoom, OverBudget, NoRetry, "key", "state", "removed", "form"]
 
 
 class StoreAway(Exception):
@@ -11,6 +14,10 @@ class StoreAway(Exception):
 
 class FilesAway(StoreAway):
     """The files store cannot be used. The message says why, and names no secret."""
+
+
+class HistoryAway(StoreAway):
+    """The history cannot be used. The message says why, and names no secret."""
 
 
 class StoreError(Exception):
@@ -25,10 +32,11 @@ class Refusal(TypedDict):
 class Refused(Exception):
     """Redis answered no.
 
-    `memory`, `backlog`: there is no room. `rate`: the sender must wait.
+    `memory`, `backlog`, `disk`: there is no room. `rate`, `jobs`, `bytes`: the sender must wait.
     `key`: the idempotency key was used for other content.
     `state`: the job's status does not allow it. `removed`: the function has gone. `form`: the job's cannot be read.
     `closing`, `undone`, `steps`: no retry, as the job is still closing, was undone, or ran steps after its failure.
+    `secrets`: its form's secrets have been erased.
     """
 
     def __init__(self, refusal: Refusal) -> None:

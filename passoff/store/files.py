@@ -30,6 +30,13 @@ class _Identity(TypedDict):
     is_free: bool
 
 
+class _Due(TypedDict):
+    uids: list[str]
+    """Those whose files Redis knows of no use for."""
+    has_left: bool
+    """Some may belong to jobs that are in the history alone."""
+
+
 @operation
 def expect(uids: list[str]) -> object:
     """Call before storing a job's first file. Unless the job is then posted, its files are deleted a day later."""
@@ -46,12 +53,24 @@ def discard(uids: list[str]) -> object:
 
 
 @operation
-def due() -> list[str]:
-    """The uids whose files should be deleted now. Each is listed until it is `deleted`."""
+def due() -> _Due:
+    """Each is listed until it is `deleted`."""
+
+
+@operation
+def unowned(uids: list[str]) -> list[str]:
+    """Those that may have files, which no job in Redis owns."""
 
 
 @operation
 def deleted(uid: str) -> object: ...
+@operation
+def secrets_due() -> list[str]:
+    """The jobs whose secrets should be erased now, each as its uid and perhaps its id."""
+
+
+@operation
+def secrets_erased(entry: str) -> object: ...
 @operation
 def _identify(known: str | None, offered: str | None, patience: int) -> _Identity: ...
 

@@ -1,16 +1,14 @@
--- Lists jobs by merging RQ's lists and registries, and reads one job in full. Nothing here writes.
+-- Lists jobs by merging RQ's lists and registries, and looks through them for a search.
 local batch = require('batch')
 local clock = require('clock')
-local facts = require('facts')
 local keys = require('keys')
 local queues = require('queues')
 local record = require('record')
-local tables = require('tables')
 
 local call = batch.call
 local M = {}
 
-local MOST_STEPS = 1000
+local SLICE = 500
 
 -- A source is one list or registry: its `count`, and `at(index)`, which gives a time in microseconds and an id.
 -- The latest is at index 0. Scheduled jobs have negative times, so they come last, in the order in which they are due.
@@ -90,37 +88,36 @@ function M.page(origins, statuses, after, count)
   return {total = total, found = found}
 end
 
-function M.detail(id, uid)
-  local worker = call('HGET', keys.job .. id, 'worker_name')
-  local steps, size, cursor = {}, 0, '0'
-  repeat
-    local page = call('HSCAN', keys.steps .. uid, cursor, 'MATCH', 'step:*', 'COUNT', 100)
-    for field, step in pairs(tables.as_map(page[2])) do
-      local head = string.sub(step, 1, string.find(step, '\n', 1, true) - 1)
-      steps[#steps + 1], size = {string.sub(field, 6), head}, size + #field + #head
-    end
+-- Rules out an unfinished job that plainly lacks one of the words, which are in lower case and need no escape.
+local function may_match(id, words, owner)
+  local data, own, config = unpack(call('HMGET', keys.job .. id, 'data', 'passoff:owner', 'passoff'))
+  if not data or owner and own ~= owner then return false end
+  local is_plain = string.sub(data, 1, 1) == '[' and not string.find(config or '', '"form"', 1, true)
+  local text = is_plain and string.lower(table.concat({id, own or '', data}, ' '))
+  for _, word in ipairs(text and words or {}) do
+    if not string.find(text, word, 1, true) then return string.find(text, '[\\\128-\255]') ~= nil end
+  end
+  return true
+end
+
+-- The ids in one slice of a list or registry. A list is read from its end, so that claims do not shift it.
+function M.candidates(origin_name, status, cursor, words, owner)
+  local key, members, ids = queues.origin(origin_name)[status], {}, {}
+  if status == 'queued' then
+    members = call('LRANGE', key, -cursor - SLICE, -cursor - 1)
+    cursor = #members == SLICE and tostring(cursor + SLICE) or '0'
+  else
+    local page = call('ZSCAN', key, cursor, 'COUNT', SLICE)
+    for i = 1, #page[2], 2 do members[#members + 1] = page[2][i] end
     cursor = page[1]
-    batch.spend(50)
-  until cursor == '0' or #steps >= MOST_STEPS or size > tables.PAGE or #steps > 0 and batch.is_spent()
-  return {worker = worker, steps = steps, more = cursor ~= '0'}
-end
-
-function M.call(id)
-  return call('HGET', keys.job .. id, 'data')
-end
-
-function M.log(uid, first)
-  local lines, size = {}, 0
-  repeat
-    local page = call('LRANGE', keys.log .. uid, first + #lines, first + #lines + 19)
-    for _, line in ipairs(page) do lines[#lines + 1] = line end
-    size = size + tables.size(page)
-  until #page == 0 or size > tables.PAGE
-  return lines
-end
-
-function M.traceback(id)
-  return facts.latest_result({id = id}).exc_string
+  end
+  if record.ENDED[status] then words = {} end
+  for _, member in ipairs(members) do
+    local id = string.match(member, '^[^:]*')
+    if #words == 0 and not owner or may_match(id, words, owner) then ids[#ids + 1] = id end
+  end
+  batch.spend(#members / 2)
+  return {ids = ids, cursor = cursor}
 end
 
 return M

@@ -1,27 +1,38 @@
-"""Finding jobs, and reading one in full. For holders of the token."""
+"""Listing and searching jobs. The ended ones come from the history if there is one, and all others from Redis."""
 
 import asyncio
 import re
+from collections import Counter
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, get_args
+from typing import NamedTuple
 
-from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from passoff.model.checkup import Checkup, Status
-from passoff.model.origins import IGNORABLE, parse_origin
-from passoff.model.record import Stage, StepFacts, read_form
-from passoff.store import overview
-from passoff.store.checkups import Facts, brief_checkup, checkup_of, config_in, find_facts, uid_in
-from passoff.store.errors import FilesAway, Reason
+from passoff.model.checkup import ENDS, JobRow
+from passoff.model.record import Stage
+from passoff.model.search import JobFilter, Summary
+from passoff.store import copier, history, overview, snapshots
+from passoff.store.checkups import Facts, brief_checkup, facts_of, find_facts, find_snapshot
+from passoff.store.errors import HistoryAway
 from passoff.store.operation import operation
-from passoff.store.results import read_traceback
+from passoff.store.snapshots import Snapshot
 from passoff.store.store import Store
+from passoff.store.summaries import exception_of, failure_of, summarize
 
-_CURSOR = re.compile("(-?[0-9]{1,18})_([A-Za-z0-9_.-]{1,1100})")
+MOST_COUNTED = 1000
+"""Of the history's matches, for a search that no count is kept for."""
+
+# In the order in which a job passes through them, so that one which moves during a search is still met.
+_UNFINISHED: list[Stage] = ["scheduled", "queued", "started", "deferred"]
+_ENDED: list[Stage] = ["finished", "failed", "canceled", "skipped"]
+_CURSOR = re.compile("(-?[0-9]{1,16})_(?:~([0-9]{7})|([A-Za-z0-9_.-]{1,1100}))")
+_PLAIN_WORD = re.compile(r"[!#-\[\]-~]+")
+_SPARE = 2**21
+_FAILURES_READ = 1000
 
 Place = tuple[int, str]
-"""A time in microseconds, and a member of one of RQ's lists or registries."""
+"""A time in microseconds, and a member of one of RQ's lists or registries. A scheduled job's time may be negative."""
 
 
 class _Page(TypedDict):
@@ -29,148 +40,193 @@ class _Page(TypedDict):
     found: list[Place]
 
 
-class _Detail(TypedDict):
-    worker: str | Literal[False]
-    steps: list[tuple[str, str]]
-    more: bool
+class _Slice(TypedDict):
+    ids: list[str]
+    cursor: str
 
 
 @operation
 def _page(origins: list[str], statuses: list[Stage], after: Place | None, count: int) -> _Page: ...
 @operation
-def _detail(id: str, uid: str) -> _Detail: ...
-@operation
-def _call(id: str) -> str | Literal[False]: ...
-@operation
-def _log(uid: str, first: int) -> list[str]: ...
-@operation
-def _traceback(id: str) -> str | Literal[False]: ...
+def _candidates(origin_name: str, status: Stage, cursor: str, words: list[str], owner: str | None) -> _Slice: ...
 
 
-@dataclass(frozen=True)
-class Page:
-    jobs: list[Checkup]
-    """Without their results and data."""
+class JobPage(TypedDict):
+    jobs: list[JobRow]
     total: int
+    total_is_exact: bool
     next: str | None
     """The `after` of the following page."""
 
 
-@dataclass(frozen=True)
-class Step:
-    name: str
-    kind: str
-    """`step`, `sleep`, `map` or `submit`."""
-    attempt: int
-    began: float
-    ended: float
-    error: str | None
-    is_closing: bool
-    """It ran after the job's end."""
+class _Found(NamedTuple):
+    time: int
+    member: str
+    """For a job in the history, `~` and the rest of its position."""
+    id: str
+    head: bytes | None = None
+
+    @property
+    def order(self) -> tuple[int, bool]:
+        """Of two with the same time, the one in Redis comes first."""
+        return self.time, not self.member.startswith("~")
 
 
 @dataclass(frozen=True)
-class Detail:
-    checkup: Checkup
-    form: Any
-    """As posted, secrets and all. None if it cannot be read."""
-    is_private: bool
-    queue: str
-    priority: int | None
-    """None for an ignorable job."""
-    worker: str | None
-    attempt_began: float | None
-    """When the latest attempt began. Each earlier one ends with an `EVENT` in the log, which has its `began`."""
-    steps: list[Step]
-    has_more_steps: bool
-    problem: str | None
-    """What its closing has left for the operator."""
-    no_retry: Reason | None
-    """Why a plain retry would be refused."""
-
-
-class LogLine(TypedDict):
-    at: float
-    attempt: int
-    level: str
-    """A logging level, or `EVENT` for what Passoff did to the job."""
-    text: str
-    began: NotRequired[float]
-    """On an event that ended an attempt: when the attempt began."""
-
-
-class JobLog(TypedDict):
-    log: list[LogLine]
-    traceback: str | None
+class FailureGroup:
+    function: str
+    failure: str
+    jobs: int
+    latest: JobRow
 
 
 async def list_jobs(
-    store: Store, function: str | None, status: Status | None, after: str | None = None, count: int = 50
-) -> Page:
-    """Newest change of status first, and then the scheduled jobs. An `after` that no page gave starts from the top."""
-    stages: list[Stage] = (
-        [*get_args(Stage)] if not status else ["started", "deferred"] if status == "started" else [status]
-    )
+    store: Store, wanted: JobFilter, after: str | None = None, count: int = 50, *, redis_only: bool = False
+) -> JobPage:
+    """Latest change of status first. An `after` that no page gave starts from the top."""
+    has_history = not redis_only and await _has_history(store)
     cursor = _CURSOR.fullmatch(after or "")
     # A started job's member is ID:EXECUTION.
-    place = (int(cursor[1]), cursor[2].replace(".", ":")) if cursor else None
-    page = await store.call(_page(await overview.job_origins(store, function), stages, place, count + 1))
-    shown = page["found"][:count]
-    found = await asyncio.gather(*(find_facts(store, member.partition(":")[0], brief=True) for _, member in shown))
-    following = f"{int(shown[-1][0])}_{shown[-1][1].replace(':', '.')}" if len(page["found"]) > count else None
-    return Page([brief_checkup(facts) for facts in found if facts], page["total"], following)
+    place = (int(cursor[1]), (cursor[3] or "").replace(".", ":")) if cursor else None
+    found, total = await _in_redis(store, wanted, _stages(wanted, has_history), place, count + 1)
+    is_exact = True
+    if has_history and wanted.status in (None, *ENDS):
+        before = None if not cursor else int(cursor[1]) // 1000 * _SPARE + int(cursor[2] or _SPARE)
+        copies, copied, is_exact = await _in_history(store, wanted, before, count + 1)
+        # The sort is stable, so each source keeps its own order.
+        found, total = sorted(found + copies, key=lambda each: each.order, reverse=True), total + copied
+    shown = found[:count]
+    rows = await asyncio.gather(*(_row_of(store, each) for each in {each.id: each for each in shown}.values()))
+    following = f"{int(shown[-1].time)}_{shown[-1].member.replace(':', '.')}" if len(found) > count else None
+    return {"jobs": [*filter(None, rows)], "total": total, "total_is_exact": is_exact, "next": following}
 
 
-async def detail(store: Store, job_id: str) -> Detail | None:
-    if not (facts := await find_facts(store, job_id)):
-        return None
-    config, origin, state = config_in(facts), parse_origin(facts["origin"]), facts["state"]
-    found = await store.call(_detail(job_id, uid_in(facts)))
+async def all_ids(store: Store, wanted: JobFilter) -> AsyncIterator[list[str]]:
+    """Those that match now, some at a time. The caller may change them meanwhile."""
+    has_history, began = await _has_history(store), store.history.now()
+    ids = [job.id for job in await _scan(store, wanted, _stages(wanted, has_history))]
+    for start in range(0, len(ids), 200):
+        yield ids[start : start + 200]
+    if has_history and wanted.status in (None, *ENDS):
+        from passoff.history import search
+
+        await copier.catch_up_fully(store)
+        before, seen = (began + 1) * _SPARE, set(ids)
+        while hits := await store.history.run(search.find, wanted, before, 500, 0):
+            yield [hit.id for hit in hits if hit.id not in seen]
+            before = hits[-1].position
+
+
+async def failure_groups(store: Store, function: str | None, most: int) -> list[FailureGroup]:
+    """The largest first. Without the history, only the latest 1,000 failures count."""
     try:
-        form = await stored_form(store, facts)
-    except FilesAway:
-        form = None
+        if await _has_history(store):
+            from passoff.history import search
+
+            groups = await store.history.run(search.failure_groups, function, most)
+            return [
+                FailureGroup(*each[:3], _row(store, Snapshot.unpack(each.latest))) for each in groups if each.latest
+            ]
+    except HistoryAway:
+        pass
+    page = await store.call(_page(await overview.job_origins(store, function), ["failed"], None, _FAILURES_READ))
+    counts, latest = Counter[tuple[str, str]](), dict[tuple[str, str], JobRow]()
+    async for job in snapshots.read(store, [member for _, member in page["found"]]):
+        if job and (exception := exception_of(job)):
+            counts[key := (job.function, failure_of(exception))] += 1
+            latest[key] = latest.get(key) or _row(store, job)
+    return [FailureGroup(*key, count, latest[key]) for key, count in counts.most_common(most)]
+
+
+async def _has_history(store: Store) -> bool:
+    """False if Redis has every job, and the history cannot help."""
     try:
-        checkup = await checkup_of(store, facts)
-    except FilesAway as problem:
-        checkup = brief_checkup(facts) | {"error": {"message": str(problem)}}
-    return Detail(
-        checkup,
-        form,
-        config.get("private", False),
-        origin.queue,
-        None if origin.level == IGNORABLE else origin.level,
-        found["worker"] or None,
-        state["started"] / 1000 if "started" in state else None,
-        sorted((_step(name, from_json(head)) for name, head in found["steps"]), key=lambda step: step.began),
-        found["more"],
-        state.get("problem"),
-        "closing" if "closer" in state else state.get("no_retry"),
-    )
+        if store.history.is_set:
+            await copier.catch_up(store)
+            return True
+        await store.history.require_agreement()
+    except HistoryAway:
+        if (await store.call(history.state()))["has_left"]:
+            raise
+    return False
 
 
-async def stored_form(store: Store, facts: Facts) -> Any:
-    """None if it cannot be read."""
-    try:
-        if file := config_in(facts).get("form"):
-            return from_json(await store.files.read(uid_in(facts), file))
-        call = await store.call(_call(facts["id"]))
-        return read_form(call or "")
-    except (ValueError, LookupError, TypeError, FileNotFoundError):
+def _stages(wanted: JobFilter, has_history: bool) -> list[Stage]:
+    status = wanted.status or (wanted.failure and "failed")
+    stages = _UNFINISHED + ([] if has_history else _ENDED)
+    return [stage for stage in stages if status in (None, "started" if stage == "deferred" else stage)]
+
+
+async def _in_redis(
+    store: Store, wanted: JobFilter, stages: list[Stage], after: Place | None, count: int
+) -> tuple[list[_Found], int]:
+    if wanted.is_by_place:
+        page = await store.call(_page(await overview.job_origins(store, wanted.function), stages, after, count))
+        return [_Found(time, member, member.partition(":")[0]) for time, member in page["found"]], page["total"]
+    places = sorted(((1000 * job.changed, job.id) for job in await _scan(store, wanted, stages)), reverse=True)
+    later = [place for place in places if not after or place < after]
+    return [_Found(time, job_id, job_id) for time, job_id in later[:count]], len(places)
+
+
+async def _scan(store: Store, wanted: JobFilter, stages: list[Stage]) -> list[Summary]:
+    """Redis has no index, so this reads each job that could match."""
+    found: dict[str, Summary] = {}
+    words = [word for word in wanted.words if _PLAIN_WORD.fullmatch(word)]
+    origins = await overview.job_origins(store, wanted.function) if stages else []
+    # Skipped jobs share the registry of the canceled.
+    for stage in (stage for stage in stages if stage != "skipped" or "canceled" not in stages):
+        slices = await store.connection.call_all(_candidates(name, stage, "0", words, wanted.owner) for name in origins)
+        for name, part in zip(origins, slices, strict=True):
+            while True:
+                async for job in snapshots.read(store, part["ids"]):
+                    if job and wanted.matches(summary := await summarize(store, job, with_text=bool(wanted.q))):
+                        found[job.id], summary.text = summary, ""
+                if part["cursor"] == "0":
+                    break
+                part = await store.call(_candidates(name, stage, part["cursor"], words, wanted.owner))
+    return [*found.values()]
+
+
+async def _in_history(
+    store: Store, wanted: JobFilter, before: int | None, count: int
+) -> tuple[list[_Found], int, bool]:
+    """Also returns how many match in all, and whether that is exact."""
+    from passoff.history import search
+
+    run, is_counted = store.history.run, not (wanted.owner or wanted.q or wanted.since or wanted.until)
+    hits = await run(search.find, wanted, before, count if is_counted or before else MOST_COUNTED, count)
+    if not is_counted:
+        total = len(await run(search.find, wanted, None, MOST_COUNTED, 0) if before else hits)
+    elif wanted.failure:
+        is_possible = wanted.status in (None, "failed")
+        total = await run(search.count_failures, wanted.function, wanted.failure) if is_possible else 0
+    else:
+        counts = (await run(search.count_by_status)).items()
+        total = sum(
+            n for (name, status), n in counts if wanted.function in (None, name) and wanted.status in (None, status)
+        )
+    found = [_Found(hit.position // _SPARE * 1000, f"~{hit.position % _SPARE:07}", hit.id, hit.head) for hit in hits]
+    return found[:count], total, is_counted or total < MOST_COUNTED
+
+
+async def _row_of(store: Store, found: _Found) -> JobRow | None:
+    if found.head:
+        return _row(store, Snapshot.unpack(found.head))
+    if not (facts := await find_facts(store, found.id, brief=True)):
         return None
+    job = await find_snapshot(store, found.id) if facts["state"]["status"] == "failed" else None
+    return _row_from(store, facts, exception_of(job) if job else None)
 
 
-def _step(name: str, facts: StepFacts) -> Step:
-    ended = facts.get("until", facts["ended"])
-    kind = facts.get("kind", "step")
-    return Step(name, kind, facts["attempt"], facts["began"], ended, facts.get("error"), "closing" in facts)
+def _row(store: Store, job: Snapshot) -> JobRow:
+    facts = facts_of(job)
+    facts.pop("data", None)
+    return _row_from(store, facts, exception_of(job))
 
 
-async def job_log(store: Store, job_id: str) -> JobLog | None:
-    if not (facts := await find_facts(store, job_id, brief=True)):
-        return None
-    lines: list[LogLine] = []
-    while page := await store.call(_log(uid_in(facts), len(lines))):
-        lines += map(from_json, page)
-    traceback = await store.call(_traceback(job_id))
-    return {"log": lines, "traceback": read_traceback(traceback) if traceback else None}
+def _row_from(store: Store, facts: Facts, exception: str | None) -> JobRow:
+    state = facts["state"]
+    began = state.get("began") or state.get("started")
+    ended = state["since"] if state["status"] in ENDS else store.history.now()
+    duration = max(ended - began, 0) / 1000 if began else None
+    return {**brief_checkup(facts), "owner": facts.get("owner"), "duration_seconds": duration, "exception": exception}

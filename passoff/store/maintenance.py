@@ -6,9 +6,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn, TypedDict
 
+from passoff.model.secrets import FILE_KIND
 from passoff.model.times import millis
 from passoff.process.background import Work
-from passoff.store import callbacks, catalog, closing, cron, leases, stock
+from passoff.store import callbacks, catalog, closing, cron, files, leases, stock
 from passoff.store.errors import StoreAway
 from passoff.store.migrations import migrate_when_needed
 from passoff.store.operation import Op, operation
@@ -36,7 +37,7 @@ def _skip_stale() -> bool: ...
 @operation
 def _clear_deleted() -> bool: ...
 @operation
-def _list_origins() -> list[str]: ...
+def list_origins() -> list[str]: ...
 @operation
 def _tend_origins(queue_keys: list[str]) -> _Tended: ...
 
@@ -50,6 +51,17 @@ async def delete_expired_jobs(store: Store) -> None:
     await store.call(callbacks.forget_old())
 
 
+async def erase_secrets(store: Store) -> None:
+    async def erase(entry: str) -> None:
+        await store.files.run(store.files.backend.delete_kind, entry.partition(" ")[0], FILE_KIND)
+        await store.call(files.secrets_erased(entry))
+
+    while entries := await store.call(files.secrets_due()):
+        # One that fails holds up no other.
+        for error in filter(None, await asyncio.gather(*map(erase, entries), return_exceptions=True)):
+            raise error
+
+
 async def skip_stale_jobs(store: Store) -> None:
     await _until_done(store, _skip_stale())
 
@@ -61,7 +73,7 @@ async def clear_up_after_deleted_jobs(store: Store) -> None:
 
 async def tend_queues(store: Store) -> None:
     """Queues due jobs, trims the registries, and takes in what RQ's own tools have done."""
-    queue_keys = await store.call(_list_origins())
+    queue_keys = await store.call(list_origins())
     while queue_keys:
         tended = await store.call(_tend_origins(queue_keys[:_ORIGINS_AT_ONCE]))
         # With strays adopted, there may be more behind them.
@@ -75,6 +87,7 @@ async def retire_removed_functions(store: Store) -> None:
 
 SHARED: list[Service] = [
     delete_expired_jobs,
+    erase_secrets,
     skip_stale_jobs,
     clear_up_after_deleted_jobs,
     tend_queues,

@@ -2,24 +2,20 @@
 local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local facts = require('facts')
 local jobs = require('jobs')
 local keys = require('keys')
 local lifecycle = require('lifecycle')
 local queues = require('queues')
 local record = require('record')
+local room = require('room')
 local tables = require('tables')
 
 local call, now = batch.call, clock.now
 local M = {}
 
 local MOST_REPEAT_KEYS = 20
-
-local memory_is_short = batch.memoize(function()
-  local info = call('INFO', 'memory')
-  local most = tonumber(string.match(info, '\nmaxmemory:(%d+)'))
-  return most > 0 and tonumber(string.match(info, '\nused_memory:(%d+)')) >= 0.8 * most
-end)
 
 local is_published = batch.memoize(function(fn) return call('HEXISTS', keys.catalog, fn) == 1 end)
 
@@ -60,19 +56,28 @@ local function jobs_to_shed(origin, count, most)
   end
 end
 
-local function rate_refusal(admission)
-  if not admission.sender or admission.rate == 0 then return end
-  local counter = keys.rate .. admission.sender
-  local posts = call('INCR', counter)
-  if posts == 1 then call('PEXPIRE', counter, 60000) end
-  if posts > admission.rate then return {refused = 'rate', wait = call('PTTL', counter)} end
+-- The last tenth of a queue is for holders of the token.
+local function most_waiting(admission)
+  local backlog = admission.backlog
+  return admission.sender and math.max(backlog - math.ceil(backlog / 10), 1) or backlog
 end
 
-function M.check_room(origin_name, count, admission)
-  local origin = queues.origin(origin_name)
+local function refusal_of(origin, count, admission)
+  local sender = admission.sender
   if not is_published(origin.fn) then return {refused = 'removed'} end
-  if memory_is_short(true) then return {refused = 'memory'} end
-  return not jobs_to_shed(origin, count, admission.backlog) and {refused = 'backlog'} or rate_refusal(admission)
+  if room.is_past(sender and room.FOR_ANONYMOUS or room.FOR_POSTS) then return {refused = 'memory'} end
+  if not jobs_to_shed(origin, count, most_waiting(admission)) then return {refused = 'backlog'} end
+  return sender and require('senders').refusal(sender, admission.backlog)
+end
+
+function M.reserve(origin_name, count, admission, size)
+  local sender = admission.sender
+  return refusal_of(queues.origin(origin_name), count, admission)
+    or sender and require('senders').charge(sender, 0, size) or 0
+end
+
+function M.release(sender, reserved)
+  require('senders').add_debt(sender, -reserved)
 end
 
 -- Makes one job for each start, and returns the first. With no room in the queue, it makes none.
@@ -95,10 +100,14 @@ function M.accept(new_job, starts, most)
   return first
 end
 
--- The earlier post that this one repeats. A strict key answers for its job whatever became of it.
+-- The earlier post that this one repeats, and its job; or with no job, the reply that sends Python to the history.
+-- A strict key answers for its job whatever became of it.
 local function earlier_post(repeats)
   for _, wanted in ipairs(repeats.keys) do
     local post = call('GET', keys.repeats .. wanted.digest)
+    if not post and not copies.is_fresh(repeats.as_of) and copies.key_may_have_left(wanted.digest) then
+      return {as_of = now}
+    end
     post = post and cjson.decode(post)
     local job = post and jobs.find(post.ids[1])
     local status = job and job.state.status
@@ -108,7 +117,7 @@ end
 
 -- A post that `dedupe` merged may bring a key of its own, which must go on leading to the same job.
 local function remember(job, ids, repeats, is_merged)
-  local digests = is_merged and attachments.repeats(job.uid) or {}
+  local digests = is_merged and attachments.listed(job.uid, 'repeats') or {}
   local known, post = #digests, cjson.encode({ids = ids, content = repeats.content})
   for _, wanted in ipairs(repeats.keys) do
     if not is_merged or not (wanted.lasts or known >= MOST_REPEAT_KEYS or tables.contains(digests, wanted.digest)) then
@@ -143,14 +152,18 @@ function M.post(new_job, starts, repeats, admission)
   if repeats then
     local earlier, job = earlier_post(repeats)
     if earlier then
-      if earlier.content ~= repeats.content then return {refused = 'key'} end
+      if not job then return earlier end
+      if earlier.content and earlier.content ~= repeats.content then return {refused = 'key'} end
       remember(job, earlier.ids, repeats, true)
       return receipt(facts.of(job), earlier.ids)
     end
   end
-  local refusal = M.check_room(new_job.origin, #starts, admission)
-  local job = not refusal and M.accept(new_job, starts, admission.backlog)
+  local refusal = refusal_of(queues.origin(new_job.origin), #starts, admission)
+  local job = not refusal and M.accept(new_job, starts, most_waiting(admission))
   if not job then return refusal or {refused = 'backlog'} end
+  if admission.sender then
+    require('senders').accepted(admission.sender, job, tables.size(new_job.rq), admission.sender.in_files)
+  end
   if repeats then remember(job, ids, repeats, false) end
   return receipt(facts.with(job, {}, #starts == 1 and last_place(job.origin)), ids)
 end

@@ -1,28 +1,35 @@
 """A post, and the operation that makes it a job."""
 
+import asyncio
 import hashlib
+import hmac
 import json
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, Literal, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from pydantic_core import to_json
 
-from passoff.files import Files, write_file
 from passoff.model.checkup import Checkup
 from passoff.model.options import NO_OPTIONS, JobOptions
 from passoff.model.origins import IGNORABLE, Origin
 from passoff.model.record import JobConfig, config_of, write_call
+from passoff.model.schema import without_ignored
+from passoff.model.secrets import NO_SECRETS, Secrets, split_secrets
 from passoff.model.spec import FunctionSpec
-from passoff.model.storage import LARGEST_INLINE, FileRef
+from passoff.model.storage import MIB
 from passoff.model.times import iso, millis
-from passoff.store import files
+from passoff.store import files, snapshots
 from passoff.store.checkups import Facts, checkup_of, unless_refused
-from passoff.store.errors import Refusal, Refused
+from passoff.store.errors import HistoryAway, Refusal, Refused, StoreAway
+from passoff.store.forms import StoredForm, store_form
 from passoff.store.operation import operation
-from passoff.store.results import placeholder
 from passoff.store.store import Store
+
+_SHORTEST_WINDOW = 7 * 86400
 
 
 class NewJob(TypedDict):
@@ -50,18 +57,42 @@ class _RepeatKey(TypedDict, total=False):
 class _Repeats(TypedDict):
     keys: list[_RepeatKey]
     content: str
+    as_of: NotRequired[int]
+    """Since when the history has been asked for these keys."""
+
+
+class _Unsure(TypedDict):
+    """One of the repeat keys may be in the history."""
+
+    as_of: int
+
+
+class _Sender(TypedDict):
+    """An anonymous one, and its budgets. 0 is no limit."""
+
+    address: str
+    rate: int
+    jobs: int
+    bytes: int
+    window: int
+    has_reserved: bool
+    in_files: int
+    """The bytes of this post that are in the files store."""
 
 
 class _Admission(TypedDict):
     backlog: int
-    rate: int
-    sender: str | None
+    sender: _Sender | None
 
 
 @operation
-def _post(new_job: NewJob, starts: list[Start], repeats: _Repeats | None, admission: _Admission) -> Facts | Refusal: ...
+def _post(
+    new_job: NewJob, starts: list[Start], repeats: _Repeats | None, admission: _Admission
+) -> Facts | Refusal | _Unsure: ...
 @operation
-def _check_room(origin_name: str, count: int, admission: _Admission) -> Refusal | Literal[False]: ...
+def _reserve(origin_name: str, count: int, admission: _Admission, size: int) -> Refusal | int: ...
+@operation
+def _release(sender: _Sender, reserved: int) -> object: ...
 
 
 def new_job_id() -> str:
@@ -97,7 +128,12 @@ class Post:
     options: JobOptions = NO_OPTIONS
     has_files: bool = False
     sender: str | None = None
-    """The address whose rate limit this counts against."""
+    """The address whose budgets this counts against."""
+    has_reserved: bool = False
+    uploaded: int = 0
+    """Bytes."""
+    digest_key: bytes = b""
+    """For the digest of a form that holds a secret. It must be known to every gateway, and stored with no job."""
 
     def starts(self) -> list[Start]:
         """One job for each delay."""
@@ -112,26 +148,27 @@ class Post:
     def ids(self) -> list[str]:
         return [start["id"] for start in self.starts()]
 
-    def write_form(self, store: Files, form_json: bytes) -> FileRef:
-        """Blocks. Each job gets its own copy, since each job's files go when it does."""
-        file = FileRef(f"form-{secrets.token_hex(4)}", 0, len(form_json))
-        for job_id in self.ids():
-            write_file(store, job_id, file.name, form_json)
-        return file
+    def stored_form(self, known: Secrets = NO_SECRETS) -> StoredForm:
+        return store_form(self.id, without_ignored(self.form, self.spec.form), self.spec.form, known)
 
-    def as_job(self, form: bytes | FileRef, now: float) -> NewJob:
+    def as_job(self, form: StoredForm, now: float) -> NewJob:
         origin = origin_of(self.spec, self.options)
         config = config_of(self.spec, origin.level, self.options)
-        if isinstance(form, bytes):
-            return new_job(origin, config, form, now, has_files=self.has_files)
-        config["form"] = str(form)
-        return new_job(origin, config, placeholder(self.id, form), now, has_files=True)
+        config.update(form.config)
+        if self.sender:
+            config["counted"] = True
+        job = new_job(origin, config, form.inline, now, has_files=self.has_files or bool(form.files))
+        if self.options.owner:
+            job["rq"] += "passoff:owner", self.options.owner
+        return job
 
     def repeats(self) -> _Repeats | None:
         """The ways in which this post could be a repeat of an earlier one."""
         if not (self.idempotency_key or self.form_key or self.spec.dedupe):
             return None
         content = _digest(self.form, self.options.model_dump(mode="json", exclude_none=True))
+        if split_secrets(self.form, self.spec.form)[1]:
+            content = hmac.digest(self.digest_key, content.encode(), "sha256").hex()[:40]
         scope, keys = (self.spec.name, self.trusted), list[_RepeatKey]()
         if self.idempotency_key:
             keys.append({"digest": _digest(scope, "header", self.idempotency_key), "strict": True})
@@ -142,17 +179,17 @@ class Post:
         return {"keys": keys, "content": content}
 
 
-async def submit(store: Store, post: Post) -> Checkup:
+async def submit(store: Store, post: Post, *, is_large: bool = False) -> Checkup:
     """Returns once the job is on disk. The checkup is that of an earlier job if this post repeats one."""
-    form_json = to_json(post.form)
-    if len(form_json) <= LARGEST_INLINE:
-        return await checkup_of(store, await _send(store, post, form_json))
+    form, repeats = await asyncio.to_thread(_prepare, post) if is_large else _prepare(post)
+    if not form.files:
+        return await checkup_of(store, await _send(store, post, form, repeats))
     await store.call(files.expect(post.ids()))
-    file = await store.files.run(post.write_form, store.files.backend, form_json)
+    await store.files.run(form.write, store.files.backend, post.ids())
     # If Redis does not answer, the job may exist. The form then stays, and Redis knows whether it is wanted.
     try:
-        facts = await _send(store, post, file)
-    except Refused:
+        facts = await _send(store, post, form, repeats)
+    except (Refused, HistoryAway):
         await store.call(files.discard(post.ids()))
         raise
     if facts["id"] != post.id:
@@ -160,20 +197,54 @@ async def submit(store: Store, post: Post) -> Checkup:
     return await checkup_of(store, facts)
 
 
-async def check_room(store: Store, post: Post) -> None:
-    """Raises what `submit` would, before a large body is read. This counts as the sender's post."""
-    origin = origin_of(post.spec, post.options)
-    if refusal := await store.call(_check_room(origin.name, len(post.starts()), _admission(store, post))):
-        raise Refused(refusal)
+@asynccontextmanager
+async def reserving(store: Store, post: Post, size: int) -> AsyncIterator[None]:
+    """Raises what `submit` would, before a large body is read, and meanwhile holds that much of the sender's budget."""
+    origin, admission = origin_of(post.spec, post.options), _admission(store, post, 0)
+    reserved = await store.call(_reserve(origin.name, len(post.starts()), admission, size))
+    if isinstance(reserved, dict):
+        raise Refused(reserved)
+    post.has_reserved = True
+    try:
+        yield
+    finally:
+        if reserved and (sender := admission["sender"]):
+            with suppress(StoreAway):
+                await store.call(_release(sender, reserved))
 
 
-async def _send(store: Store, post: Post, form: bytes | FileRef) -> Facts:
-    job = post.as_job(form, store.connection.now())
-    return unless_refused(await store.call(_post(job, post.starts(), post.repeats(), _admission(store, post))))
+def _prepare(post: Post) -> tuple[StoredForm, _Repeats | None]:
+    return post.stored_form(), post.repeats()
 
 
-def _admission(store: Store, post: Post) -> _Admission:
-    return {"backlog": store.settings.backlog, "rate": store.settings.rate_limit, "sender": post.sender}
+async def _send(store: Store, post: Post, form: StoredForm, repeats: _Repeats | None) -> Facts:
+    job, admission = post.as_job(form, store.connection.now()), _admission(store, post, form.size - len(form.inline))
+    while "as_of" in (reply := await store.call(_post(job, post.starts(), repeats, admission))) and repeats:
+        await _bring_back_earlier(store, [key["digest"] for key in repeats["keys"]])
+        repeats["as_of"] = cast(_Unsure, reply)["as_of"]
+    return unless_refused(cast(Facts | Refusal, reply))
+
+
+async def _bring_back_earlier(store: Store, digests: list[str]) -> None:
+    for job_id in await store.history.read(lambda database: database.jobs_with_keys(digests, store.history.now())):
+        await snapshots.bring_back(store, job_id)
+
+
+def _admission(store: Store, post: Post, in_files: int) -> _Admission:
+    settings = store.settings
+    if not post.sender:
+        return {"backlog": settings.backlog, "sender": None}
+    budget, space = settings.address_mib * MIB, store.disk.least()
+    sender: _Sender = {
+        "address": post.sender,
+        "rate": settings.rate_limit,
+        "jobs": settings.address_jobs,
+        "bytes": min(budget, max(space.spare(anonymous=True) // 10, MIB)) if space else budget,
+        "window": millis(max(post.spec.keep, _SHORTEST_WINDOW)),
+        "has_reserved": post.has_reserved,
+        "in_files": post.uploaded + in_files,
+    }
+    return {"backlog": settings.backlog, "sender": sender}
 
 
 def _digest(*parts: object) -> str:

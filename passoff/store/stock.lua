@@ -2,6 +2,7 @@
 local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local jobs = require('jobs')
 local keys = require('keys')
 local lifecycle = require('lifecycle')
@@ -34,8 +35,9 @@ local function clear_overwritten(id, status)
   local earlier = record.load_overwritten(id)
   if not earlier then return end
   if earlier.state.status ~= 'queued' and earlier.state.status ~= status then lifecycle.revoke(earlier) end
+  copies.changed({id})
   if earlier.state.attached then attachments.delete(attachments.entry(earlier)) end
-  call('HDEL', earlier.key, 'passoff:data', 'passoff:error')
+  call('HDEL', earlier.key, 'passoff:data', 'passoff:error', 'passoff:owner', 'passoff:sender')
   call('DEL', keys.results .. id)
 end
 

@@ -4,21 +4,20 @@ import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from functools import cache
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from pydantic_core import to_json
 
-from passoff.files import write_file
 from passoff.model.origins import Origin, parse_origin
 from passoff.model.record import MAX_META, JobConfig, config_of, read_call, write_call
 from passoff.model.spec import TEN_YEARS, FunctionSpec
-from passoff.model.storage import LARGEST_INLINE, MIB, FileRef
+from passoff.model.storage import MIB
 from passoff.store import files
 from passoff.store.errors import FilesAway
+from passoff.store.forms import store_form
 from passoff.store.operation import operation
-from passoff.store.results import Cause, cause_of, placeholder
+from passoff.store.results import Cause, cause_of
 from passoff.store.store import Store
 
 MAX_CALL = 16 * MIB
@@ -58,7 +57,7 @@ def _read(id: str, names: list[str], most_bytes: int) -> _Stray | Literal[False]
 def _adopt(
     id: str, created_at: str, origin_name: str, config: bytes, refusal: Cause | None, data: bytes | None
 ) -> bool:
-    """`data` takes the place of a call whose form is now in a file."""
+    """`data` takes the place of a call whose form, or whose secrets, are now in a file."""
 
 
 async def adopt(store: Store, job_ids: Iterable[str]) -> bool:
@@ -73,28 +72,31 @@ async def _adopt_one(store: Store, job_id: str, spec_of: Callable[[str], Awaitab
     fields, refusal, data = stray["fields"], None, None
     origin = parse_origin(fields["origin"])
     try:
-        name, form_json = _read_call(stray)
+        name, form = _read_call(stray)
         if not (spec := await spec_of(name)):
             raise _Unrunnable(f"No worker has published a function named {name}.")
         origin = Origin(name, origin.queue, origin.level)
     except _Unrunnable as reason:
-        spec, form_json = FunctionSpec(name="-", queue="-", form_schema={}), b""
+        spec, form = FunctionSpec(name="-", queue="-", form_schema={}), {}
         refusal = cause_of(f"This job was made with RQ's enqueue, and cannot run. {reason}")
     config = _config(job_id, spec, origin, fields)
     uid = config["uid"]
-    if len(form_json) > LARGEST_INLINE:
-        file = FileRef("form", 0, len(form_json))
+    if refusal:
+        config["unread"] = True
+    elif (stored := store_form(uid, form, spec.form)).files:
         await store.call(files.expect([uid]))
-        with suppress(FilesAway):  # It can run from Redis too.
-            await store.files.run(write_file, store.files.backend, uid, file.name, form_json)
-            config["form"], data = str(file), write_call(spec.name, placeholder(uid, file))
+        try:
+            await store.files.run(stored.write, store.files.backend, [uid])
+            config, data = config | stored.config, write_call(spec.name, stored.inline)
+        except FilesAway:  # It can run from Redis too.
+            config["unread"] = "secrets" in stored.config
     is_adopted = await store.call(_adopt(job_id, fields["created_at"], origin.name, to_json(config), refusal, data))
     if data and not is_adopted:
         await store.call(files.discard([uid]))
     return is_adopted
 
 
-def _read_call(stray: _Stray) -> tuple[str, bytes]:
+def _read_call(stray: _Stray) -> tuple[str, dict[str, Any]]:
     """The function's name and the form."""
     if stray["is_damaged"]:
         raise _Unrunnable("Its record has been damaged.")
@@ -117,7 +119,7 @@ def _read_call(stray: _Stray) -> tuple[str, bytes]:
         case [str(path), None, list(args), dict(kwargs)] if found := _HANDLER_PATH.fullmatch(path):
             if kwargs or len(args) > 1 or not all(isinstance(form, dict) for form in args):
                 raise _Unrunnable(f'Give the form as one dict: enqueue("{found[1]}", {{"field": "value"}}).')
-            return found[1], to_json(args[0] if args else {})
+            return found[1], args[0] if args else {}
     raise _Unrunnable("It names no function that is marked with @function.")
 
 

@@ -1,4 +1,4 @@
-"""One process's access to Redis and to the files."""
+"""One process's access to Redis, the files and the history."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from typing import Self
 from passoff.model.settings import Settings
 from passoff.store.catalog import Catalog
 from passoff.store.connection import Connection
+from passoff.store.disk import Disk
 from passoff.store.files import FileStore
+from passoff.store.history import HistoryLink
 from passoff.store.wire import TROUBLE
 
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
@@ -22,6 +24,7 @@ class Store:
 
     def __init__(self, settings: Settings, *, retrying: bool = False, listening: bool = True) -> None:
         self.settings = settings
+        self.disk = Disk(settings)
         self._retrying = retrying
         self._listening = listening
         self._watchers: dict[str, set[asyncio.Event]] = {}
@@ -31,12 +34,14 @@ class Store:
         self.call = self.connection.call
         self.catalog = Catalog(self.connection)
         self.files = FileStore(self.connection, self.settings)
+        self.history = HistoryLink(self.connection, self.settings)
         if self._listening:
             self.connection.listen("passoff:changes", self._hear)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.connection.close()
+        self.history.close()
 
     @contextmanager
     def watching(self, word: str) -> Iterator[asyncio.Event]:

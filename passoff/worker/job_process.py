@@ -14,6 +14,7 @@ from passoff.definition import Definition
 from passoff.model.settings import load_settings
 from passoff.process import children, logs
 from passoff.process.lifeline import lead_group
+from passoff.runtime.failures import printable
 from passoff.worker import forking, generators, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now, restore_signals
@@ -42,6 +43,7 @@ def _load(orders: dict[str, Any], parent: ParentLink) -> tuple[dict[str, Definit
             (log.warning if remedy else log.error)("Could not import %s. %s%s", folder.name, broken, remedy)
             if role == "managed":
                 exit_now(1)
+            parent.insist(broken=folder.name, why=printable(f"{broken}{remedy}"[:2000]))
             continue
         imported.append(folder.name)
         for definition in found:

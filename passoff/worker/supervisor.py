@@ -15,14 +15,16 @@ from typing import Any, Literal
 
 import psutil
 import uvloop
+from pydantic_core import to_json
 
 from passoff.integrations.rq import WorkerRecord
 from passoff.model.settings import Settings
 from passoff.model.times import millis
 from passoff.process import logs, resources
 from passoff.process.background import in_background
-from passoff.store import Store, leases, maintenance
+from passoff.store import Store, StoreAway, leases, maintenance
 from passoff.store.leases import Lingering
+from passoff.store.overview import report_imports
 from passoff.store.results import crash_of, failure_entry
 from passoff.worker import job_process
 from passoff.worker.ipc import ForkedProcess, describe_exit
@@ -71,7 +73,10 @@ class Supervisor:
         async with (
             # Apart from the heartbeats, behind which it would wait while Redis is full. It is what frees Redis.
             Store(self._settings, listening=False) as upkeep,
-            in_background(maintenance.services(upkeep) | {"heartbeat": self._beat}),
+            in_background(
+                maintenance.services(upkeep)
+                | {"heartbeat": self._beat, "imports": partial(self._report_imports, upkeep)}
+            ),
             asyncio.TaskGroup() as self._group,
         ):
             keeping = self._group.create_task(self._keep_pool())
@@ -84,6 +89,17 @@ class Supervisor:
             self._ready_file.unlink(missing_ok=True)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._record.sign_off(), 1)
+
+    async def _report_imports(self, store: Store) -> None:
+        reported: dict[str, str] = {}
+        while True:
+            broken = dict.fromkeys(self._fatal_folders, "Importing it ended the process. See the worker's log.")
+            broken |= self._template.broken if self._template else {}
+            if broken or reported:
+                with suppress(StoreAway):
+                    await store.call(report_imports(self._record.name, to_json(broken) if broken else None))
+                    reported = broken
+            await asyncio.sleep(1)
 
     def _stop(self, signum: int = signal.SIGUSR1) -> None:
         """A second signal does not wait for the steps. SIGUSR1 never counts as a second."""

@@ -38,6 +38,8 @@ class Template:
         self.child, self._requests, self.orders = child, requests, orders
         self.specs: list[FunctionSpec] = []
         self.importing: str | None = None
+        self.broken: dict[str, str] = {}
+        """The folders that it could not import, and why."""
         self.can_fork = self.has_ended = self._is_used = False
         self._asked: deque[asyncio.Future[_Copy | None]] = deque()
         self._copies: dict[int, _Copy] = {}
@@ -58,6 +60,8 @@ class Template:
         try:
             async for message in self.child.messages():
                 self.importing = message.get("importing")
+                if "broken" in message:
+                    self.broken[message["broken"]] = message["why"]
                 if "specs" in message:
                     self.specs = [*map(FunctionSpec.model_validate_json, message["specs"])]
                     self.can_fork = not message["obstacle"]

@@ -2,6 +2,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 from passoff.model.options import JobOptions
+from passoff.model.search import JobFilter
 from passoff.store import attempts, checkups, control, listing
 from passoff.store.posting import Post, submit
 from tests.store.world import Attempt, Process, spec_of
@@ -10,10 +11,10 @@ from tests.store.world import Attempt, Process, spec_of
 async def walk(store, function, status):
     found, after = [], None
     while True:
-        page = await listing.list_jobs(store, function, status, after, count=7)
-        found += [job["id"] for job in page.jobs]
-        if not (after := page.next):
-            assert page.total == len(found)
+        page = await listing.list_jobs(store, JobFilter(function=function, status=status), after, count=7)
+        found += [job["id"] for job in page["jobs"]]
+        if not (after := page["next"]):
+            assert page["total"] == len(found)
             return found
 
 

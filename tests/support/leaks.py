@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgpack
 
-from passoff.store import Refused, Store, control, files, leases, maintenance
+from passoff.store import Refused, Store, control, copier, files, leases, maintenance
 
 FOR_GOOD = {
     "rq:queues",
@@ -18,6 +18,7 @@ FOR_GOOD = {
     "passoff:folders",
     "passoff:totals",
     "passoff:files-store",
+    "passoff:history",
 }
 # RQ's own cleanup drops killed workers from its sets.
 FAMILIES_FOR_GOOD = ("passoff:origins", "rq:workers")
@@ -62,10 +63,27 @@ async def _let_time_pass(stack):
         client.eval(EXPIRE_NOW, 0)
         _age(client)
         await maintain(store)
-        while uids := await store.call(files.due()):
+        if client.exists("passoff:history"):
+            await _empty_history(stack, store)
+        while uids := (await store.call(files.due()))["uids"]:
             for uid in uids:
                 store.files.backend.delete(uid)
                 await store.call(files.deleted(uid))
+
+
+async def _empty_history(stack, store):
+    stack.redis.client.hdel("passoff:history", "holder")
+    await store.history.run(_sql, "UPDATE passoff_jobs SET expires = 0")
+    await copier.keep_up(store)
+    await copier.catch_up_fully(store)
+    for table in ("jobs", "texts", "repeats", "counts"):
+        assert not await store.history.run(_sql, f"SELECT * FROM passoff_{table} LIMIT 3"), table
+
+
+def _sql(database, statement):
+    with database.transaction() as connection:
+        found = connection.exec_driver_sql(statement)
+        return found.all() if found.returns_rows else None
 
 
 def _age(client):

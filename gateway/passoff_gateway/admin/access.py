@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff_gateway.addresses import address_of
 from passoff_gateway.admin.render import page, see
 from passoff_gateway.auth.origins import is_own
 from passoff_gateway.auth.passes import COOKIE_SECONDS
@@ -20,7 +21,7 @@ Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 COOKIE = "passoff_admin"
 
 _MAX_SIGN_IN = 16 * 1024
-_OWN_PAGE = re.compile(r"/admin(/jobs(/[\w-]+)?)?(\?[\w=&%.-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/admin(/failures|/run/[\w-]+|/jobs(/[\w-]+)?)?(\?[\w=&%.+~*-]*)?", re.ASCII)
 
 
 def guarded(endpoint: Endpoint) -> Endpoint:
@@ -40,9 +41,10 @@ async def _guard(endpoint: Endpoint, gateway: Gateway, request: Request) -> Resp
 async def sign_in(gateway: Gateway, request: Request) -> Response:
     if request.method == "POST":
         _refuse_other_sites(request, by_cookie=False)
-        form = await _read_form(request)
+        with gateway.holdings.hold(address_of(request.scope), _MAX_SIGN_IN):
+            form = await _read_form(request)
         destination = form.get("next", "")
-        if not gateway.is_token(form.get("token", "").strip().encode()):
+        if not gateway.is_token(request, form.get("token", "").strip().encode()):
             return _ask_for_token(request, destination, "That is not the token.")
         return _admit(gateway, request, destination)
     link = request.query_params.get("pass")

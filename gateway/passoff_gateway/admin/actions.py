@@ -7,13 +7,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.spec import QueueName
-from passoff.store import Refused, control
+from passoff.store import Refused, checkups, control, deleting, listing
 from passoff.store.again import again as post_again
-from passoff_gateway.admin.formatting import jobs_url
-from passoff_gateway.admin.render import see
+from passoff_gateway.admin.formatting import with_query
+from passoff_gateway.admin.render import page, see
+from passoff_gateway.admin.views import filter_in
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.pages.views import form_page
 from passoff_gateway.problems import Problem
+from passoff_gateway.routes.functions import accept
 from passoff_gateway.routes.jobs import Change, is_forced, known
+from passoff_gateway.routes.operator import narrow
 
 _QUEUE_NAME = TypeAdapter[str](QueueName)
 
@@ -48,10 +52,44 @@ async def _change(gateway: Gateway, request: Request, change: Change, name: str)
 
 
 async def retry_failed(gateway: Gateway, request: Request) -> Response:
-    function = request.query_params.get("function") or None
-    done = await control.retry_failed(gateway.store, function)
-    left = str(done.refused) if done.refused else ""
-    return see(jobs_url(function, "failed", retried=str(done.resumed), left=left))
+    wanted, given = filter_in(request)
+    done = await control.retry_failed(gateway.store, wanted)
+    notices = {"retried": done.resumed, "left": done.refused or None, "full": int(done.is_full) or None}
+    return see(with_query("/admin/jobs", given | {"status": "failed"}, **notices))
+
+
+async def delete(gateway: Gateway, request: Request) -> Response:
+    """A GET asks first."""
+    job_id = request.path_params["id"]
+    if request.method != "POST":
+        job = checkups.brief_checkup(known(await checkups.find_facts(gateway.store, job_id, brief=True)))
+        return page("delete.html", job=job, action=f"/admin/jobs/{job_id}/delete", back=f"/admin/jobs/{job_id}")
+    try:
+        known(await deleting.delete_job(gateway.store, job_id) or None)
+    except Refused:
+        return see(f"/admin/jobs/{job_id}?refused=delete")
+    return see("/admin/jobs?deleted=1")
+
+
+async def delete_matching(gateway: Gateway, request: Request) -> Response:
+    wanted, given = filter_in(request)
+    narrow(wanted)
+    if request.method != "POST":
+        found = await listing.list_jobs(gateway.store, wanted, count=1)
+        action, back = with_query("/admin/delete", given), with_query("/admin/jobs", given)
+        return page("delete.html", job=None, found=found, given=given, action=action, back=back)
+    done = await deleting.delete_matching(gateway.store, wanted)
+    return see(with_query("/admin/jobs", given, deleted=done.deleted, closing=done.closing or None))
+
+
+async def run(gateway: Gateway, request: Request) -> Response:
+    """Any function's form, which posts as a holder of the token."""
+    spec = await gateway.function(request, trusted=True)
+    action = f"/admin/run/{spec.name}"
+    if request.method != "POST":
+        return form_page(spec, gateway.form(spec).shape, action)
+    accepted = await accept(gateway, request, spec, None, action)
+    return accepted if isinstance(accepted, Response) else see(f"/admin/jobs/{accepted['id']}")
 
 
 async def pause(gateway: Gateway, request: Request) -> Response:

@@ -1,17 +1,21 @@
 """Numbers, times and addresses, as the dashboard writes them. Times are in UTC, like the logs'."""
 
 import re
+from collections.abc import Mapping
 from typing import get_args
 from urllib.parse import urlencode
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from passoff.model.checkup import Status
+from passoff.model.masking import masked
+from passoff.model.secrets import FILE_KIND
+from passoff.model.storage import FileRef, is_file_ref
 from passoff.model.times import iso
 
 STATUSES: tuple[str, ...] = get_args(Status)
 
-_LONGEST_TEXT = 50_000
+_LONGEST_TEXT, _LONGEST_RESULT = 50_000, 500
 
 
 def number(count: float) -> str:
@@ -53,6 +57,23 @@ def short_id(job_id: str) -> str:
     return job_id if len(job_id) <= 24 else f"{job_id[:11]}…{job_id[-12:]}"
 
 
-def jobs_url(function: str | None, status: str | None = None, **more: str) -> str:
-    query = {name: value for name, value in {"function": function, "status": status, **more}.items() if value}
-    return f"/admin/jobs?{urlencode(query)}".removesuffix("?")
+def step_result(stored: str) -> str:
+    """On one line, and masked like a form."""
+    if is_file_ref(stored):
+        file = FileRef.parse(stored)
+        is_secret = file.name.startswith(f"{FILE_KIND}-")
+        return "Not shown: it holds a secret." if is_secret else f"{counted(file.size, 'byte')}, in the files store."
+    try:
+        text = to_json(masked(from_json(stored))).decode()
+    except (ValueError, RecursionError):
+        return ""
+    return "" if text == "null" else text if len(text) <= _LONGEST_RESULT else text[:_LONGEST_RESULT] + "…"
+
+
+def with_query(path: str, given: Mapping[str, object] | None = None, **more: object) -> str:
+    query = {name: value for name, value in {**(given or {}), **more}.items() if value not in (None, "")}
+    return f"{path}?{urlencode(query)}".removesuffix("?")
+
+
+def jobs_url(function: str | None, status: str | None = None, **more: object) -> str:
+    return with_query("/admin/jobs", {"function": function, "status": status, **more})

@@ -32,6 +32,8 @@ page = Templates(
     moment=formatting.moment,
     number=formatting.number,
     short_id=formatting.short_id,
+    step_result=formatting.step_result,
+    with_query=formatting.with_query,
 ).page
 
 

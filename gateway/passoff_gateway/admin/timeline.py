@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from passoff.model.checkup import ENDS
-from passoff.store.listing import Detail, LogLine, Step
+from passoff.store.details import Detail, LogLine, Step
 
 
 @dataclass

@@ -2,87 +2,115 @@
 
 import asyncio
 import re
-from typing import cast
+from collections.abc import Iterable
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from passoff.model.checkup import ENDS, Status
-from passoff.store import listing
-from passoff.store.listing import JobLog
+from passoff.model.checkup import ENDS
+from passoff.model.masking import masked
+from passoff.model.search import JobFilter
+from passoff.model.spec import FunctionSpec
+from passoff.store import details, listing
+from passoff.store.attention import report
+from passoff.store.errors import HistoryAway
 from passoff.store.overview import overview as read_overview
-from passoff.store.statistics import statistics
+from passoff.store.statistics import periods
 from passoff_gateway.admin import charts
 from passoff_gateway.admin.formatting import STATUSES
-from passoff_gateway.admin.masking import masked
 from passoff_gateway.admin.render import ASSETS, page
 from passoff_gateway.admin.timeline import timeline
-from passoff_gateway.forms.shape import Shape
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
 from passoff_gateway.routes.jobs import NO_RETRY, known
+from passoff_gateway.routes.operator import filled_in, read_filter
 from passoff_gateway.routes.site import send_versioned
 
 _REFUSALS = {
     "retry": "The job was not retried: it was no longer failed or canceled.",
     "cancel": "The job was not canceled: it had already ended.",
+    "delete": "The job was not deleted: its undo or cleanup is still running.",
+    "memory": "The job was not retried: Redis has no room to take it back from the history.",
     **{reason: f"The job was not retried. {why}" for reason, why in NO_RETRY.items()},
 }
+_NOTICES = ("retried", "left", "full", "deleted", "closing")
 
 
 async def overview(gateway: Gateway, request: Request) -> Response:
-    connection = gateway.store.connection
-    now, past = await asyncio.gather(read_overview(gateway.store), statistics(connection))
-    drawn = [charts.throughput(past.minutes), charts.waiting(past.minutes)]
-    return page("overview.html", now=now, charts=drawn, statuses=STATUSES)
-
-
-async def jobs(gateway: Gateway, request: Request) -> Response:
-    query = request.query_params
-    function, status, after = query.get("function") or None, query.get("status") or None, query.get("after")
-    if status and status not in STATUSES:
-        raise Problem(404, f"There is no such status. A job is one of: {', '.join(STATUSES)}.")
-    names = {spec.name for spec in await gateway.store.catalog.all()}
+    store, span = gateway.store, charts.SPANS.get(request.query_params.get("span", ""), charts.SPANS["hour"])
+    now, past, failures = await asyncio.gather(
+        read_overview(store), periods(store.connection, span.seconds, span.bars), listing.failure_groups(store, None, 5)
+    )
     return page(
-        "jobs.html",
-        found=await listing.list_jobs(gateway.store, function, cast(Status | None, status), after),
-        # A function that has been removed still has its jobs, for as long as they are kept.
-        functions=sorted(names | {function} if function else names),
-        function=function,
+        "overview.html",
+        now=await report(store, now),
+        failures=failures,
+        charts=[charts.throughput(past, span), charts.waiting(past, span)],
+        spans=charts.SPANS,
+        span=span,
         statuses=STATUSES,
-        status=status,
-        after=after,
-        retried=_count(query.get("retried", "")),
-        left=_count(query.get("left", "")),
     )
 
 
-def _count(text: str) -> int | None:
-    return int(text) if re.fullmatch("[0-9]{1,12}", text) else None
+async def failures(gateway: Gateway, request: Request) -> Response:
+    groups = await listing.failure_groups(gateway.store, None, 100)
+    return page("failures.html", failures=groups, is_whole=bool(gateway.store.history.id))
+
+
+async def jobs(gateway: Gateway, request: Request) -> Response:
+    store, query = gateway.store, request.query_params
+    if (query.get("status") or STATUSES[0]) not in STATUSES:
+        raise Problem(404, f"There is no such status. A job is one of: {', '.join(STATUSES)}.")
+    wanted, given = filter_in(request)
+    try:
+        found, is_partial = await listing.list_jobs(store, wanted, query.get("after")), False
+    except HistoryAway:
+        found, is_partial = await listing.list_jobs(store, wanted, query.get("after"), redis_only=True), True
+    names = {function["name"] for function in (await read_overview(store))["functions"]}
+    return page(
+        "jobs.html",
+        found=found,
+        is_partial=is_partial,
+        given=given,
+        # A search of Redis reads every job there, which is too much to do again and again.
+        is_live=wanted.is_by_place or bool(store.history.id and wanted.status in ENDS),
+        functions=sorted(names | {wanted.function} if wanted.function else names),
+        statuses=STATUSES,
+        after=query.get("after"),
+        notices=_counts(request, _NOTICES),
+    )
+
+
+def filter_in(request: Request) -> tuple[JobFilter, dict[str, str]]:
+    """Also as it was typed."""
+    given = filled_in(request, "after", *_NOTICES)
+    return read_filter(given), dict(given)
+
+
+def _counts(request: Request, names: Iterable[str]) -> dict[str, int]:
+    query = request.query_params
+    return {name: int(query[name]) for name in names if re.fullmatch("[0-9]{1,12}", query.get(name, ""))}
 
 
 async def job(gateway: Gateway, request: Request) -> Response:
-    connection, job_id = gateway.store.connection, request.path_params["id"]
-    detail = known(await listing.detail(gateway.store, job_id))
-    past = await listing.job_log(gateway.store, job_id)
+    detail = known(await details.detail(gateway.store, request.path_params["id"]))
     spec = await gateway.store.catalog.get(detail.checkup["function"])
-    shape = gateway.form(spec).shape if spec else None
     refusal = _REFUSALS.get(request.query_params.get("refused", ""))
     # A megabyte of input or a thousand steps would hold up every other request.
-    return await asyncio.to_thread(_job_page, detail, known(past), shape, connection.now(), refusal)
+    return await asyncio.to_thread(_job_page, detail, spec, gateway.store.connection.now(), refusal)
 
 
-def _job_page(detail: listing.Detail, past: JobLog, shape: Shape | None, now: float, refusal: str | None) -> Response:
+def _job_page(detail: details.Detail, spec: FunctionSpec | None, now: float, refusal: str | None) -> Response:
     return page(
         "job.html",
         job=detail.checkup,
         detail=detail,
         ended=detail.checkup["status"] in ENDS,
         # With no model to say which fields are secret, any of them may be.
-        form=masked(detail.form, shape) if shape else None,
-        timeline=timeline(detail, past["log"], now),
-        log=past["log"],
-        traceback=past["traceback"],
+        form=masked(detail.form, spec.form) if spec else None,
+        timeline=timeline(detail, detail.past["log"], now),
+        log=detail.past["log"],
+        traceback=detail.past["traceback"],
         refusal=refusal,
         no_retry=NO_RETRY.get(detail.no_retry or ""),
     )

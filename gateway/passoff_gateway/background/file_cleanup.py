@@ -9,17 +9,24 @@ from passoff.store import Store, StoreAway, files
 
 log = logging.getLogger("passoff.gateway")
 
-_TRY_AGAIN_AFTER = 60_000
+_TRY_AGAIN_AFTER, _LOOK_AGAIN_AFTER = 60_000, 5000
 
 
 async def clean_up_files(store: Store) -> NoReturn:
     while True:
         with suppress(StoreAway):
             await store.files.require()
-            while store.files.is_shared and (uids := await store.call(files.due())):
-                for uid in uids:
+            while store.files.is_shared and (due := await store.call(files.due()))["uids"]:
+                # A worker that was frozen may call a job's files abandoned, if the job has left Redis meanwhile.
+                kept = await _in_history(store, due["uids"]) if due["has_left"] else set()
+                await store.call(files.postpone([*kept], _LOOK_AGAIN_AFTER))
+                for uid in set(due["uids"]) - kept:
                     await _delete(store, uid)
         await asyncio.sleep(1)
+
+
+async def _in_history(store: Store, uids: list[str]) -> set[str]:
+    return await store.history.read(lambda database: database.owners(uids, store.history.now()))
 
 
 async def _delete(store: Store, uid: str) -> None:

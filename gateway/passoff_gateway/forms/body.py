@@ -30,6 +30,16 @@ class Body:
     absent_is_default: bool = False
     """Asked for by a program. From a browser, an absent checkbox is unticked and an absent list is empty."""
 
+    @property
+    def is_large(self) -> bool:
+        """A thread costs more than a small form does, but a long list would hold up every other request."""
+        return self.size > 4096
+
+
+def most_text(shape: Shape, max_body: int) -> int:
+    """How much of a body is held in memory. Only files go straight to storage."""
+    return min(max_body, MAX_BODY) if shape.holds_file else max_body
+
 
 async def read_body(request: Request, shape: Shape, max_body: int, uploads: Uploads) -> Body:
     media_type, options = parse_options_header(request.headers.get("content-type", ""))
@@ -40,8 +50,7 @@ async def read_body(request: Request, shape: Shape, max_body: int, uploads: Uplo
         raise Problem(415, "Send the body uncompressed.", headers={"accept-encoding": "identity"})
     charset = known_charset(options.get("charset", "UTF-8"))
     absent_is_default = request.headers.get("passoff-absent") == "default"
-    # Only files go to storage. The rest is held in memory, and then in Redis.
-    max_text = min(max_body, MAX_BODY) if shape.holds_file else max_body
+    max_text = most_text(shape, max_body)
     if media_type == MULTIPART:
         parts = Parts(shape, uploads, charset, max_text)
         return Body(

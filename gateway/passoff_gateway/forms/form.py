@@ -18,9 +18,6 @@ from passoff_gateway.problems import Problem
 
 KEY_FIELD = "_key"
 
-# A thread costs more than a small form does, but a long list of addresses would hold up every other request.
-_SMALL_BODY = 4096
-
 
 class Form:
     def __init__(self, schema: Schema) -> None:
@@ -28,7 +25,7 @@ class Form:
 
     async def read(self, body: Body) -> tuple[dict[str, Any], str | None]:
         """The form, and apart from it the `_key` that tells a repeat from a new post."""
-        return self._read(body) if body.size <= _SMALL_BODY else await asyncio.to_thread(self._read, body)
+        return await asyncio.to_thread(self._read, body) if body.is_large else self._read(body)
 
     def _read(self, body: Body) -> tuple[dict[str, Any], str | None]:
         reader = Reader(absent_is_default=body.absent_is_default)

@@ -3,9 +3,8 @@
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from passoff.model.checkup import FieldError
 from passoff.model.options import NO_OPTIONS, JobOptions, bad_options
-from passoff_gateway.problems import Problem
+from passoff_gateway.problems import Problem, bad_parameters
 
 
 def read_options(request: Request, *, trusted: bool, takes_files: bool, can_sign: bool) -> JobOptions:
@@ -19,14 +18,9 @@ def read_options(request: Request, *, trusted: bool, takes_files: bool, can_sign
     try:
         options = JobOptions.model_validate(given)
     except ValidationError as error:
-        raise _refusal(bad_options(error)) from None
+        raise bad_parameters(bad_options(error)) from None
     if takes_files and len(options.delay or ()) > 1:
-        raise _refusal({"delay": "The option delay must be one number, since an upload belongs to one job."})
+        raise bad_parameters({"delay": "The option delay must be one number, since an upload belongs to one job."})
     if options.callback and not can_sign:
-        raise _refusal({"callback": "The option callback needs PASSOFF_WEBHOOK_SECRET to be set on the gateway."})
+        raise bad_parameters({"callback": "The option callback needs PASSOFF_WEBHOOK_SECRET to be set on the gateway."})
     return options
-
-
-def _refusal(sentences: dict[str, str]) -> Problem:
-    errors: list[FieldError] = [{"pointer": "#", "parameter": name, "detail": text} for name, text in sentences.items()]
-    return Problem(422, " ".join(sentences.values()), errors=errors)

@@ -1,12 +1,12 @@
 """A field's JSON Schema, reduced to what reading and drawing a form need to know."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic_core import to_json
 
+from passoff.model.secrets import has_secret_name
 from passoff_gateway.forms.check import Checker
 
 Schema = dict[str, Any]
@@ -23,7 +23,6 @@ _KINDS: dict[str, Kind] = {
     "object": "object",
 }
 _INNER = {"items", "prefixItems", "additionalProperties", "patternProperties", "propertyNames"}
-_SECRET_NAME = re.compile(r"(?:^|[_\-.])(?:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
 
 
 class Shapes:
@@ -55,7 +54,7 @@ class Shape:
         self.secret = (
             self.schema.get("format") == "password"
             or self.schema.get("writeOnly") is True
-            or (self.kind == "string" and _SECRET_NAME.search(name) is not None)
+            or (self.kind == "string" and has_secret_name(name))
         )
 
     def _unwrap(self, schema: Schema) -> Schema:

@@ -7,8 +7,11 @@ from contextvars import ContextVar
 from typing import Self
 
 from passoff.files import NewFile
-from passoff.store import Store, StoreAway, files
+from passoff.store import Refused, Store, StoreAway, files
 from passoff.upload import upload_name, upload_reference
+
+_SMALLEST_FILE = 4096
+"""What one takes on a disk."""
 
 received: ContextVar[frozenset[str]] = ContextVar("received", default=frozenset())
 """The references of the files that came with this post. No other text passes for a file."""
@@ -23,10 +26,11 @@ class Uploaded(str):
 class Uploads:
     """The files of one post. On the way out they are deleted, unless a job now owns them."""
 
-    def __init__(self, store: Store, job_id: str) -> None:
+    def __init__(self, store: Store, job_id: str, *, anonymous: bool) -> None:
         self._store, self._files, self._job_id = store, store.files.backend, job_id
         self._file: NewFile | None = None
-        self.count = 0
+        self._is_anonymous = anonymous
+        self.count = self.size = 0
         self.owned = False
 
     async def __aenter__(self) -> Self:
@@ -35,7 +39,8 @@ class Uploads:
 
     async def __aexit__(self, *_: object) -> None:
         if self._file:
-            await asyncio.to_thread(self._file.close)
+            with suppress(OSError):  # A full disk has no room for the rest of its buffer.
+                await asyncio.to_thread(self._file.close)
         if self.count and not self.owned:
             with suppress(StoreAway):
                 await self._store.files.run(self._files.delete, self._job_id)
@@ -45,14 +50,21 @@ class Uploads:
         if not self.count:
             await self._store.call(files.expect([self._job_id]))
         self.count += 1
+        self.size += _SMALLEST_FILE
         self._size, self._digest = 0, hashlib.sha256()
         self._file = await self._store.files.run(self._files.create, self._job_id, upload_name(self.count))
 
     async def write(self, data: bytes) -> None:
         assert self._file
         self._size += len(data)
+        self.size += len(data)
         self._digest.update(data)
-        await self._store.files.run(self._file.write, data)
+        await self._store.files.run(self._write, self._file, data)
+
+    def _write(self, file: NewFile, data: bytes) -> None:
+        if (space := self._store.disk.of_files()) and not space.has_room(len(data), anonymous=self._is_anonymous):
+            raise Refused({"refused": "disk"})
+        file.write(data)
 
     async def end(self, filename: str, content_type: str) -> Uploaded:
         assert self._file

@@ -1,6 +1,8 @@
 """The routes that are the same in every installation. Pages for people are left out."""
 
+from passoff.model.search import JobFilter
 from passoff_gateway.openapi.parts import TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
+from passoff_gateway.routes.operator import MOST_LISTED
 
 _ID = parameter("id", "path", "The job's id.", {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})
 _FILE = parameter("name", "path", "The name that the job saved it under.", {"type": "string", "minLength": 1})
@@ -10,7 +12,7 @@ _OK = reply("It does.", {"type": "object", "properties": {"status": {"const": "o
 
 
 def _operation(name: str, tag: str, summary: str, success: Json, *refusals: int, **more: object) -> Json:
-    responses = {"200": success, **problems(*refusals)}
+    responses = {"200": success, **problems(*sorted({*refusals, 429}))}
     return {"operationId": name, "tags": [tag], "summary": summary, "responses": responses, **more}
 
 
@@ -47,14 +49,32 @@ PATHS: Json = {
     "/readyz": {"get": _operation("readiness", "probes", "Whether Redis answers too", _OK, 503)},
 }
 
+_FILTERS = [
+    parameter(name, "query", f"It must be {schema['description']}.", schema["anyOf"][0])
+    for name, schema in JobFilter.model_json_schema()["properties"].items()
+]
+_PAGING = [
+    parameter("after", "query", "The `next` of the page before.", {"type": "string"}),
+    parameter("limit", "query", "50 by default.", {"type": "integer", "minimum": 1, "maximum": MOST_LISTED}),
+]
+_PAGE = reply("Latest change of status first.", ref("JobPage"))
+_DELETED = reply("Nothing of them is left.", ref("Deleted"))
+
 OPERATOR_PATHS: Json = {
+    "/jobs": {
+        "get": _operation("list", "jobs", "List and search jobs", _PAGE, 401, 422, 503, security=TOKEN)
+        | {"parameters": [*_FILTERS, *_PAGING]},
+        "delete": _operation("delete_all", "jobs", "Delete all that match", _DELETED, 401, 422, 503, security=TOKEN)
+        | {"parameters": _FILTERS, "description": "It needs at least one filter."},
+    },
+    "/jobs/{id}": {"delete": _on_job("delete", "Delete a job", _DELETED, 401, 409, security=TOKEN)},
     "/jobs/{id}/retry": {
         "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, 422, security=TOKEN)
         | {"parameters": [_ID, _FORCE]}
     },
     "/jobs/{id}/again": {
         "post": _on_job("again", "Make a new job with the same form and files", {}, security=TOKEN)
-        | {"responses": {"202": reply("The new job's checkup.", ref("Checkup")), **problems(401, 404, 409, 503)}}
+        | {"responses": {"202": reply("The new job's checkup.", ref("Checkup")), **problems(401, 404, 409, 429, 503)}}
     },
     "/jobs/{id}/log": {
         "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("JobLog")), 401, security=TOKEN)
@@ -63,8 +83,8 @@ OPERATOR_PATHS: Json = {
         "get": _operation(
             "status",
             "operating",
-            "Functions, queues, workers and images",
-            reply("As they are now.", ref("Overview")),
+            "What needs attention, and the functions, queues, workers and images",
+            reply("As they are now.", ref("Report")),
             401,
             503,
             security=TOKEN,

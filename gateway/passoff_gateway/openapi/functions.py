@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from passoff.model.options import JobOptions
+from passoff.model.schema import KEYWORDS
 from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.openapi.parts import COMPONENTS, TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
@@ -117,7 +118,7 @@ def _relinked(schema: Any, spec: FunctionSpec) -> Any:
             moved[keyword] = value | {"mapping": {tag: _target(to, spec) for tag, to in value["mapping"].items()}}
         elif keyword in _BY_NAME:
             moved[keyword] = {name: _relinked(inner, spec) for name, inner in value.items()}
-        else:
+        elif keyword not in KEYWORDS:
             moved[keyword] = value if keyword in _DATA else _relinked(value, spec)
     return moved
 

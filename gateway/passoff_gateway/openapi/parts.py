@@ -6,8 +6,9 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from passoff.model.checkup import Checkup, FieldError
-from passoff.store.listing import JobLog
-from passoff.store.overview import Overview
+from passoff.store.attention import Report
+from passoff.store.details import JobLog
+from passoff.store.listing import JobPage
 
 Json = dict[str, Any]
 
@@ -26,6 +27,13 @@ class Problem(TypedDict):
     errors: NotRequired[list[FieldError]]
 
 
+class Deleted(TypedDict):
+    """`closing` counts the jobs that were left, since their undo or cleanup was still running."""
+
+    deleted: int
+    closing: int
+
+
 _PROBLEMS = {
     400: "The body is malformed.",
     401: "The token is needed.",
@@ -34,13 +42,13 @@ _PROBLEMS = {
     409: "The job's state does not allow this.",
     413: "The body is too large.",
     415: "The body's type, charset or encoding is not supported.",
-    422: "A field or a job option is wrong, or the Idempotency-Key was used for other content.",
-    429: "Too many anonymous posts have come from this address.",
-    503: "Redis is away or has no room, or the queue is full.",
+    422: "A field or a parameter is wrong, or the Idempotency-Key was used for other content.",
+    429: "This address is over one of its budgets, or has sent too many wrong tokens.",
+    503: "Redis or the history is away, or there is no room.",
 }
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}}
 
-_REPLIES: TypeAdapter[Any] = TypeAdapter(Checkup | Problem | JobLog | Overview)
+_REPLIES: TypeAdapter[Any] = TypeAdapter(Checkup | Problem | JobLog | Report | JobPage | Deleted)
 SCHEMAS: Json = _REPLIES.json_schema(ref_template=COMPONENTS + "{model}")["$defs"]
 
 

@@ -19,22 +19,25 @@ def index_page(specs: list[FunctionSpec]) -> Response:
     return page("index.html", specs=specs)
 
 
-def form_page(spec: FunctionSpec, shape: Shape) -> Response:
-    return _form_page(spec, shape, Drawing(shape), "", None)
+def form_page(spec: FunctionSpec, shape: Shape, action: str) -> Response:
+    return _form_page(spec, shape, action, Drawing(shape), "", None)
 
 
-def refused_form_page(spec: FunctionSpec, shape: Shape, pairs: Pairs, problem: Problem) -> Response:
+def refused_form_page(spec: FunctionSpec, shape: Shape, action: str, pairs: Pairs, problem: Problem) -> Response:
     drawing = Drawing(shape, arrange(pairs, shape.fields), problem.errors)
     key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
-    return _form_page(spec, shape, drawing, key, problem)
+    return _form_page(spec, shape, action, drawing, key, problem)
 
 
-def _form_page(spec: FunctionSpec, shape: Shape, drawing: Drawing, key: str, problem: Problem | None) -> Response:
+def _form_page(
+    spec: FunctionSpec, shape: Shape, action: str, drawing: Drawing, key: str, problem: Problem | None
+) -> Response:
     return page(
         "form.html",
         problem.status if problem else 200,
         {**(problem.headers if problem else {}), **(MAY_REDIRECT if spec.redirect else {})},
         spec=spec,
+        action=action,
         drawing=drawing,
         key=key or secrets.token_urlsafe(16),
         multipart=shape.holds_file,

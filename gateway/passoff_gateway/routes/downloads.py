@@ -21,12 +21,11 @@ _MISSING = "This job has no such file."
 
 async def download(gateway: Gateway, request: Request) -> Response:
     store, filename = gateway.store, request.path_params["name"]
-    uid = checkups.uid_in(await find_facts(gateway, request))
-    name = await store.call(checkups.output(uid, filename))
-    if not name:
+    facts = await find_facts(gateway, request)
+    if not (name := await checkups.find_output(store, facts, filename)):
         raise Problem(404, _MISSING)
     try:
-        file = await store.files.run(store.files.backend.open, uid, name)
+        file = await store.files.run(store.files.backend.open, checkups.uid_in(facts), name)
     except FileNotFoundError:
         raise Problem(404, _MISSING) from None
     size = file.seek(0, os.SEEK_END)

@@ -19,12 +19,16 @@ _REPEAT_AFTER = 15
 class _Stream(Response):
     media_type = "text/event-stream"
 
-    def __init__(self, gateway: Gateway, job_id: str) -> None:
-        self._gateway, self._job_id = gateway, job_id
+    def __init__(self, gateway: Gateway, job_id: str, address: str | None) -> None:
+        self._gateway, self._job_id, self._address = gateway, job_id, address
         self.status_code = 200
         self.init_headers({**PRIVATE, "x-accel-buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._gateway.holdings.hold(self._address):
+            await self._follow(receive, send)
+
+    async def _follow(self, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         changes = checkups.follow(self._gateway.store, self._job_id, repeat_after=_REPEAT_AFTER)
         with suppress(TimeoutError, StoreAway):
@@ -37,4 +41,6 @@ class _Stream(Response):
 
 async def events(gateway: Gateway, request: Request) -> Response:
     job = await find(gateway, request)
-    return Response(media_type=_Stream.media_type) if request.method == "HEAD" else _Stream(gateway, job["id"])
+    if request.method == "HEAD":
+        return Response(media_type=_Stream.media_type)
+    return _Stream(gateway, job["id"], gateway.anonymous_address(request))

@@ -2,18 +2,19 @@
 
 import asyncio
 import re
-from contextlib import aclosing, suppress
-from functools import lru_cache
-from ipaddress import IPv6Address, IPv6Network
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
+from typing import cast, get_args
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, Checkup
+from passoff.model.spec import FunctionSpec
 from passoff.store import Refused, StoreAway, checkups, posting
+from passoff.store.errors import HistoryAway, NoRoom
 from passoff.store.posting import Post
 from passoff_gateway.auth.origins import refuse_other_sites
-from passoff_gateway.forms.body import read_body
+from passoff_gateway.forms.body import Body, most_text, read_body
 from passoff_gateway.forms.job_options import read_options
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.gateway import Gateway
@@ -26,60 +27,68 @@ MAX_WAIT = 300
 # A larger post is worth a round trip to Redis, to refuse it before it is read.
 _SMALL_POST = 64 * 1024
 
+_NOTHING = nullcontext()
 _PREFER_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+)', re.IGNORECASE)
 
 
 async def function(gateway: Gateway, request: Request) -> Response:
     if request.method == "POST":
         refuse_other_sites(request, gateway.store.settings.origins)
-    spec = await gateway.function(request)
-    form = gateway.form(spec)
+    sender = gateway.anonymous_address(request)
+    spec = await gateway.function(request, trusted=not sender)
     if request.method != "POST":
-        return form_page(spec, form.shape)
-    post = Post(spec, {}, trusted=gateway.has_token(request), idempotency_key=_idempotency_key(request))
-    can_sign = gateway.store.settings.webhook_secret is not None
+        return form_page(spec, gateway.form(spec).shape, f"/f/{spec.name}")
+    size = min(int(request.headers.get("content-length", spec.max_body)), spec.max_body)
+    with gateway.holdings.hold(sender, min(size, most_text(gateway.form(spec).shape, spec.max_body))):
+        accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}")
+        return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, accepted)
+
+
+async def accept(
+    gateway: Gateway, request: Request, spec: FunctionSpec, sender: str | None, action: str
+) -> Checkup | Response:
+    """Makes a job of the request's body. A browser that is refused gets its form back, which posts to `action`."""
+    store, form, body = gateway.store, gateway.form(spec), None
+    post = Post(spec, {}, trusted=not sender, idempotency_key=_idempotency_key(request), sender=sender)
+    post.digest_key, can_sign = gateway.digest_key, store.settings.webhook_secret is not None
     post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file, can_sign=can_sign)
-    post.sender = None if post.trusted else _sender(request)
-    if int(request.headers.get("content-length", _SMALL_POST + 1)) > _SMALL_POST:
-        await posting.check_room(gateway.store, post)
-        post.sender = None
-    async with Uploads(gateway.store, post.id) as uploads:
-        body = await read_body(request, form.shape, spec.max_body, uploads)
-        try:
-            post.form, post.form_key = await form.read(body)
-            checkup = await _post(gateway, post, uploads)
-        except (Problem, Refused, StoreAway) as error:
-            problem = error if isinstance(error, Problem) else from_store(error)
-            if wants_page(request) and isinstance(body.content, list) and problem.status in (422, 429, 503):
-                return await asyncio.to_thread(refused_form_page, spec, form.shape, body.content, problem)
-            raise
-    return await _accepted(gateway, request, checkup)
+    try:
+        async with _reserving(gateway, request, post), Uploads(store, post.id, anonymous=bool(sender)) as uploads:
+            body = await read_body(request, form.shape, spec.max_body, uploads)
+            async with gateway.large_posts if body.is_large else _NOTHING:
+                post.form, post.form_key = await form.read(body)
+                return await _post(gateway, post, uploads, body)
+    except (Problem, Refused, StoreAway) as error:
+        if isinstance(error, Refused) and error.reason in get_args(NoRoom):
+            gateway.refusals.note(cast(NoRoom, error.reason))
+        problem = error if isinstance(error, Problem) else from_store(error)
+        if body and wants_page(request) and isinstance(body.content, list) and problem.status in (422, 429, 503):
+            return await asyncio.to_thread(refused_form_page, spec, form.shape, action, body.content, problem)
+        raise
 
 
-async def _post(gateway: Gateway, post: Post, uploads: Uploads) -> Checkup:
+def _reserving(gateway: Gateway, request: Request, post: Post) -> AbstractAsyncContextManager[None]:
+    if (length := request.headers.get("content-length")) is None:
+        is_chunked = "transfer-encoding" in request.headers
+        return posting.reserving(gateway.store, post, post.spec.max_body) if is_chunked else _NOTHING
+    if (size := int(length)) <= _SMALL_POST or size > post.spec.max_body:
+        return _NOTHING
+    if (space := gateway.store.disk.of_files()) and not space.has_room(size, anonymous=bool(post.sender)):
+        raise Refused({"refused": "disk"})
+    return posting.reserving(gateway.store, post, size)
+
+
+async def _post(gateway: Gateway, post: Post, uploads: Uploads, body: Body) -> Checkup:
     # If Redis does not answer, the job may exist. The files then stay, and Redis knows whether they are wanted.
     post.has_files = uploads.owned = uploads.count > 0
+    post.uploaded = uploads.size
     try:
-        checkup = await posting.submit(gateway.store, post)
-    except Refused:
+        checkup = await posting.submit(gateway.store, post, is_large=body.is_large)
+    except (Refused, HistoryAway):
         uploads.owned = False
         raise
     uploads.owned = checkup["id"] == post.id
     return checkup
-
-
-def _sender(request: Request) -> str:
-    return _address_block(request.client.host if request.client else "")
-
-
-@lru_cache(maxsize=1024)
-def _address_block(host: str) -> str:
-    """One IPv6 customer has a whole /64."""
-    try:
-        address = IPv6Address(host)
-    except ValueError:
-        return host[:64]
-    return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
 
 
 def _idempotency_key(request: Request) -> str | None:

@@ -26,11 +26,13 @@ NO_RETRY = {
     "closing": "Its cleanup is still running.",
     "undone": "It has steps that were undone, or that failed to be, and a retry would go on as if all were done.",
     "steps": "It ran steps after its failure or cancel, and a retry would go on as if it had not.",
+    "secrets": "Its form had secrets, which have been erased.",
 }
 _REMEDY = "Start it afresh with `again`, or resume it all the same with `force`."
 _NOT_RETRIED = {
     "state": "Only a failed or canceled job can be retried.",
     "closing": f"The job was not retried. {NO_RETRY['closing']} Try again once that is done.",
+    "secrets": f"The job was not retried. {NO_RETRY['secrets']} Post it anew.",
     **{reason: f"The job was not retried. {NO_RETRY[reason]} {_REMEDY}" for reason in ("undone", "steps")},
 }
 _FLAG = TypeAdapter(bool)
@@ -81,6 +83,8 @@ async def _change(gateway: Gateway, request: Request, change: Change, refusals: 
     try:
         job = known(await change(gateway.store, request.path_params["id"]))
     except Refused as refused:
+        if refused.reason not in refusals:
+            raise
         if not wants_page(request) or refused.reason != "state":
             raise Problem(409, refusals[refused.reason]) from None
     return to_progress_page(request.path_params["id"]) if wants_page(request) else json_reply(job)

@@ -1,8 +1,9 @@
-"""Metrics for Prometheus. They all come from Redis, so any one gateway gives the whole installation's."""
+"""Metrics for Prometheus. They come from Redis and the history, so any one gateway gives the whole installation's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -10,19 +11,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS
-from passoff.store.overview import Overview, overview
-from passoff.store.statistics import WAIT_BUCKETS, statistics
+from passoff.store.attention import Kind, Report, report
+from passoff.store.errors import NoRoom
+from passoff.store.overview import overview
+from passoff.store.statistics import REFUSED, WAIT_BUCKETS, totals
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.replies import PRIVATE
 
 
 @dataclass
 class _Snapshot:
-    now: Overview
+    now: Report
     totals: dict[str, dict[str, int]]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
+        yield from self._room()
         functions, queues = self.now["functions"], self.now["queues"]
         jobs = GaugeMetricFamily("passoff_jobs", "Jobs that are kept, by status.", labels=["function", "status"])
         for function in functions:
@@ -38,6 +42,24 @@ class _Snapshot:
         yield _gauge("containers", "The scaler's containers.", "folder", {i["folder"]: i["containers"] for i in images})
         problems: dict[str, float] = {image["folder"]: bool(image["problem"]) for image in images}
         yield _gauge("image_problem", "1 if its latest version does not work.", "folder", problems)
+
+    def _room(self) -> Iterator[Metric]:
+        now, reasons = self.now, get_args(NoRoom)
+        refused = CounterMetricFamily("passoff_posts_refused", "Posts refused for room.", labels=["reason"])
+        for reason in reasons:
+            refused.add_metric([reason], self.totals.get(REFUSED, {}).get(reason, 0))
+        yield refused
+        yield _gauge("refusing", "1 while posts are refused.", "reason", {r: r in now["refusing"] for r in reasons})
+        kinds = [concern["kind"] for concern in now["attention"]]
+        yield _gauge("attention", "What the dashboard warns of.", "kind", {k: kinds.count(k) for k in get_args(Kind)})
+        for name, meaning, value in (
+            ("redis_memory_bytes", "What Redis uses.", now["redis_memory"]),
+            ("redis_maxmemory_bytes", "Its limit, or 0.", now["redis_maxmemory"]),
+            ("disk_free_bytes", "Where the files or a SQLite history are.", now["disk_free"]),
+            ("history_behind", "Ended jobs that the history has yet to get.", now["uncopied"]),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"passoff_{name}", meaning, value)
 
     def _counters(self) -> Iterator[Metric]:
         posted = CounterMetricFamily("passoff_jobs_posted", "Jobs accepted.", labels=["function"])
@@ -63,6 +85,6 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Met
 
 async def metrics(gateway: Gateway, request: Request) -> Response:
     gateway.require_token(request)
-    connection = gateway.store.connection
-    snapshot = _Snapshot(await overview(gateway.store), (await statistics(connection, 0)).totals)
+    store = gateway.store
+    snapshot = _Snapshot(await report(store, await overview(store)), await totals(store.connection))
     return Response(generate_latest(snapshot), headers={**PRIVATE, "content-type": CONTENT_TYPE_PLAIN_0_0_4})

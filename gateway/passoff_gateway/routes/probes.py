@@ -16,4 +16,5 @@ async def health(gateway: Gateway, request: Request) -> Response:
 async def readiness(gateway: Gateway, request: Request) -> Response:
     await gateway.store.call(overview.ping())
     await gateway.store.files.require()
+    await gateway.store.history.require_agreement()
     return json_reply({"status": "ok"})

@@ -6,9 +6,10 @@ Each command imports what it needs when it runs, so that a worker does not carry
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from cyclopts import App, Parameter, validators
 
@@ -143,6 +144,7 @@ def run(
     expires: str | None = None,
     ignorable: bool | None = None,
     callback: str | None = None,
+    owner: str | None = None,
     output: Path | None = None,
     functions: Path = Path("functions"),
     data: Path | None = None,
@@ -160,6 +162,7 @@ def run(
         expires: Skip it if it has not started this many seconds after it fell due.
         ignorable: Run it only if there is room.
         callback: A URL to post the final checkup to.
+        owner: Whose job it is.
         output: A folder for the files in its result.
         functions: The functions folder, if a temporary stack has to be started.
         data: The data folder of a running `passoff dev`.
@@ -167,7 +170,7 @@ def run(
     from passoff_infra.cli.running import run_job
 
     when = {"delay": delay, "at": at, "expires": expires, "callback": callback}
-    options = {"forks": forks, "priority": priority, "queue": queue, "ignorable": ignorable, **when}
+    options = {"forks": forks, "priority": priority, "queue": queue, "ignorable": ignorable, "owner": owner, **when}
     return run_job(_settings(data), name, fields, options, functions, output)
 
 
@@ -180,6 +183,74 @@ def status(job_id: str | None = None, /, *, data: Path | None = None) -> None:
         show_json(_client(data).checkup(job_id))
     else:
         show_overview(_client(data).get("/status"))
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Filters:
+    function: str | None = None
+    """Only this function's."""
+    status: str | None = None
+    """Only those with this status."""
+    owner: str | None = None
+    """Only this owner's."""
+    search: Annotated[str | None, Parameter(alias=("-q", "--q"))] = None
+    """Words in the form, the result or the error, or the start of an id."""
+    failure: str | None = None
+    """Only those in this group of failures, as the dashboard names it."""
+    since: str | None = None
+    """Only those whose status last changed at or after this date or time, such as 2027-01-31T09:30:00Z."""
+    until: str | None = None
+    """Likewise, before it."""
+
+    def given(self) -> dict[str, str]:
+        return {"q" if name == "search" else name: value for name, value in vars(self).items() if value is not None}
+
+
+@app.command
+def jobs(
+    *words: str,
+    filters: Filters | None = None,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 50,
+    json: bool = False,
+    data: Path | None = None,
+) -> None:
+    """List and search jobs, latest first.
+
+    Args:
+        words: The same as --search.
+        limit: The most to print. 0 is all.
+        json: Print each as one line of JSON.
+    """
+    from passoff_infra.cli.showing import show_jobs
+
+    wanted = filters.given() if filters else {}
+    if words:
+        wanted["q"] = " ".join([*words, wanted.get("q", "")])
+    show_jobs(_client(data).jobs(**wanted), limit or None, as_json=json)
+
+
+@app.command
+def delete(*job_ids: str, filters: Filters | None = None, yes: bool = False, data: Path | None = None) -> None:
+    """Erase jobs, by id or all that match, with their steps, files and history.
+
+    Args:
+        yes: Do not ask first, as it does at a terminal before deleting all that match.
+    """
+    wanted = filters.given() if filters else {}
+    if bool(job_ids) == bool(wanted):
+        raise CommandError("Give either the ids of jobs, or filters such as --function, --status and --search.")
+    client = _client(data)
+    if wanted and not yes and sys.stdin.isatty():
+        page = client.get(f"/jobs?{urlencode(wanted)}")
+        count = f"{page['total']:,}{'' if page['total_is_exact'] else ' or more'}"
+        if page["total"] and input(f"Jobs that match: {count}. Delete them for good? [y/N] ").lower() not in (
+            "y",
+            "yes",
+        ):
+            raise CommandError("Nothing was deleted.")
+    deleted = client.delete(None, **wanted) if wanted else sum(map(client.delete, dict.fromkeys(job_ids)))
+    print(f"Deleted {deleted:,} job{'s' * (deleted != 1)}.")
 
 
 @app.command

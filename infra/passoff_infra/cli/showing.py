@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from textwrap import indent
+from itertools import islice
+from textwrap import indent, shorten
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from passoff.store.listing import JobLog
-from passoff.store.overview import Overview, QueueRow, WorkerRow
+from passoff.model.checkup import JobRow
+from passoff.store.attention import Report
+from passoff.store.details import JobLog
+from passoff.store.overview import QueueRow, WorkerRow
 
 _COUNTED = ("queued", "scheduled", "started", "finished", "failed", "canceled", "skipped")
 
@@ -32,14 +35,28 @@ def show_log(job_log: JobLog) -> None:
         print(harmless(job_log["traceback"].rstrip()))
 
 
-def show_overview(overview: Overview) -> None:
-    if overview["suspended"]:
-        print("All queues are paused. `rq resume` starts them again.\n")
-    if failed := overview["closing"]["failed"]:
-        print(f"Cleanup or undo needs attention in {failed:,} job{'s' * (failed > 1)}:")
-        for job in overview["closing"]["jobs"]:
-            print(harmless(f"  {job['function']} {job['id']}: {job['problem']}"))
-        print()
+def show_jobs(jobs: Iterator[JobRow], most: int | None, *, as_json: bool) -> None:
+    if as_json:
+        for job in islice(jobs, most):
+            print(harmless(json.dumps(job, ensure_ascii=False)))
+        return
+    rows = [
+        [
+            *(job["id"], job["function"], job["status"], job["owner"] or ""),
+            job["updated_at"][:19].replace("T", " "),
+            "" if job["duration_seconds"] is None else f"{job['duration_seconds']:.1f} s",
+            shorten(job["exception"] or job["waiting"] or job["message"] or "", 70, placeholder="…"),
+        ]
+        for job in islice(jobs, most)
+    ]
+    _table(["id", "function", "status", "owner", "updated (UTC)", "took", ""], rows, "No job matches.")
+    if next(jobs, None):
+        print("There are more. --limit 0 prints all.")
+
+
+def show_overview(overview: Report) -> None:
+    for concern in overview["attention"]:
+        print(harmless(f"{concern['title']}:\n{indent(concern['detail'], '  ')}\n"))
     functions = [[row["name"], row["workers"], *(row["jobs"][s] for s in _COUNTED)] for row in overview["functions"]]
     _table(["function", "workers", *_COUNTED], functions, "No function has been published.")
     queues = [
@@ -52,9 +69,8 @@ def show_overview(overview: Overview) -> None:
     _table(["worker", "host", "running", "state"], workers, "No worker is running.")
     for image in overview["images"]:
         print(harmless(f"Image {image['folder']}: {image['state']}, {image['containers']} running"))
-        for label, text in (("Building", image["building"]), ("Problem", image["problem"])):
-            if text:
-                print(indent(harmless(f"{label}: {text}"), "  "))
+        if image["building"]:
+            print(indent(harmless(f"Building: {image['building']}"), "  "))
 
 
 def _state(worker: WorkerRow) -> str:

@@ -16,7 +16,7 @@ from passoff_infra.devserver.redis_server import find_server, start_redis
 from passoff_infra.errors import CommandError
 
 _HOST = "127.0.0.1"
-_GATEWAY_ONLY = ("PASSOFF_TOKEN", "PASSOFF_WEBHOOK_SECRET")
+_GATEWAY_ONLY = ("PASSOFF_TOKEN", "PASSOFF_WEBHOOK_SECRET", "PASSOFF_HISTORY")
 # -P keeps the current folder off the import path, where an app's own `token.py` or `redis.py` would shadow ours.
 _PASSOFF = [sys.executable, "-P", "-m", "passoff_infra"]
 
@@ -35,6 +35,7 @@ class LocalStack:
         self._functions = functions.resolve()
         self._port = port
         self._cron = settings.cron
+        self._history = settings.history or f"sqlite:///{self._data / 'history.db'}"
 
     def __enter__(self) -> Self:
         server = find_server()
@@ -47,6 +48,7 @@ class LocalStack:
             self._redis, redis_url = start_redis(server, self._data / "redis", lock, cleanup)
             env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
             env["PASSOFF_CRON"] = str(self._cron)
+            env["PASSOFF_HISTORY"] = self._history
             self._worker = Process(
                 "The worker",
                 [*_PASSOFF, "worker", str(self._functions), "--role", "sole", "--ready-file", str(ready_file)],

@@ -11,6 +11,7 @@ from inspect import CO_NESTED
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from passoff.model.secrets import Secrets
 from passoff.runtime.inputs.digests import LENGTH, SAMPLE, Look, glance, look
 from passoff.runtime.inputs.kinds import FULL, is_plain
 from passoff.runtime.inputs.masking import is_secret
@@ -82,7 +83,12 @@ class Inputs:
         return snapshot
 
     def differing(
-        self, recorded: dict[str, str], fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        recorded: dict[str, str],
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        seal: Callable[[str], str] = str,
     ) -> str | None:
         """The input that is not what it was when the step ran, if any."""
         call = _Call(fn, args, kwargs)
@@ -95,13 +101,13 @@ class Inputs:
                 # Variables come and go as code is tidied.
                 if not frozen and (plain or before is not None):
                     return call.describe(key)
-            elif (glance(value) or look(value, SAMPLE, frozen, {}).digest) != before[:LENGTH]:
+            elif seal(glance(value) or look(value, SAMPLE, frozen, {}).digest) != before[:LENGTH]:
                 return call.describe(key)
             elif before[LENGTH:]:
                 seen = look(value, FULL, frozen, {})
                 # Paid for again, or each attempt would add its own allowance to the work of every later replay.
                 self._spend(value, call, seen)
-                if seen.digest != before[LENGTH:]:
+                if seal(seen.digest) != before[LENGTH:]:
                     return call.describe(key)
         return None
 
@@ -118,6 +124,13 @@ class Inputs:
             self._allowance -= seen.cost * (2 if seen.mutable else 1)
             # Holding the value keeps its id from passing to another. One of unbounded size is not worth the memory.
             self._used[id(value), id(call.code)] = value if seen.whole else None
+
+
+def sealed(digests: dict[str, str], secrets: Secrets) -> dict[str, str]:
+    """As they are recorded. An input may have been made from a secret in any way."""
+    if not secrets:
+        return digests
+    return {key: secrets.seal(both[:LENGTH]) + secrets.seal(both[LENGTH:]) for key, both in digests.items()}
 
 
 class _Call:

@@ -4,6 +4,7 @@
 -- when `keep` is over, and clears up after one that was deleted in any other way. A job with none simply expires.
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local keys = require('keys')
 local record = require('record')
 
@@ -55,30 +56,44 @@ function M.note(job, text, began)
   local line = {at = clock.now / 1000, attempt = job.state.attempt, level = 'EVENT', text = text}
   line.began = began and began / 1000
   local length = call('RPUSH', keys.log .. job.uid, cjson.encode(line))
+  if record.ENDED[job.state.status] and not job.origin.forks then copies.changed({job.id}) end
   if length > MOST_LOG_LINES then call('LTRIM', keys.log .. job.uid, -MOST_LOG_LINES, -1) end
 end
 
--- The digests of the repeat keys that were made for this job. A later job may have taken one over.
-function M.repeats(uid)
-  local digests = {}
-  for digest in string.gmatch(call('HGET', keys.steps .. uid, 'repeats') or '', '%S+') do
-    digests[#digests + 1] = digest
+-- `kind` is `repeats`, for the digests of the repeat keys that were made for this job, or `callbacks`.
+function M.listed(uid, kind)
+  local names = {}
+  for name in string.gmatch(call('HGET', keys.steps .. uid, kind) or '', '%S+') do names[#names + 1] = name end
+  return names
+end
+
+-- The job's posts by digest, but for any repeat key that a later job has taken over.
+function M.own_repeats(uid, id)
+  local posts = {}
+  for _, digest in ipairs(M.listed(uid, 'repeats')) do
+    local post = call('GET', keys.repeats .. digest)
+    if post and cjson.decode(post).ids[1] == id then posts[digest] = post end
   end
-  return digests
+  return posts
+end
+
+-- Leaves the files alone. Returns the repeat keys that went.
+function M.unlink(entry)
+  local uid, id = M.parse(entry)
+  local posts = M.own_repeats(uid, id)
+  defer('ZREM', keys.attached, entry)
+  for digest in pairs(posts) do call('DEL', keys.repeats .. digest) end
+  batch.flush()
+  call('UNLINK', keys.steps .. uid, keys.log .. uid, keys.items .. uid, keys.map .. uid, keys.later .. uid)
+  return posts
 end
 
 function M.delete(entry)
   local uid, id = M.parse(entry)
-  defer('ZREM', keys.attached, entry)
-  for _, digest in ipairs(M.repeats(uid)) do
-    local post = call('GET', keys.repeats .. digest)
-    if post and cjson.decode(post).ids[1] == id then call('DEL', keys.repeats .. digest) end
-  end
-  batch.flush()
-  call('UNLINK', keys.steps .. uid, keys.log .. uid, keys.items .. uid, keys.map .. uid, keys.later .. uid)
+  M.unlink(entry)
   call('ZADD', keys.files, 'XX', clock.now, uid)
-  defer('ZREM', keys.stale, entry)
-  defer('ZREM', keys.closing, entry)
+  for _, key in ipairs({keys.stale, keys.closing, keys.secrets}) do defer('ZREM', key, entry) end
+  if copies.history_id() and call('ZSCORE', keys.copied, id) then copies.changed({id}) end
 end
 
 return M

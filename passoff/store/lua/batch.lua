@@ -55,6 +55,11 @@ function M.defer_all(command, key, score, ids, suffix)
   deferred[key] = pending
 end
 
+-- For work that frees Redis. A full one lets a script write once it has run a command that deletes.
+function M.override_full()
+  redis_call('HDEL', 'passoff:clock', '')
+end
+
 function M.flush()
   for key in pairs(deferred) do send(key) end
 end

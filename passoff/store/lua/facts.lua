@@ -47,13 +47,13 @@ local function position(job)
   return ahead + 1
 end
 
--- `fields` are the job's meta, data and error. Give `place` if its position is known.
+-- `fields` are the job's meta, data, error and owner. Give `place` if its position is known.
 function M.with(job, fields, place)
   local state, origin = job.state, job.origin
   local status = state.status
   local facts = {
     id = job.id, origin = origin.name, config = job.config_text, state = state, created_at = job.created_at,
-    meta = M.bounded_meta(fields[1]), data = fields[2] or nil, error = fields[3] or nil,
+    meta = M.bounded_meta(fields[1]), data = fields[2] or nil, error = fields[3] or nil, owner = fields[4] or nil,
   }
   if status == 'queued' or status == 'deferred' then
     facts.served, facts.paused = M.is_served(origin), queues.is_paused(origin.queue)
@@ -74,7 +74,7 @@ function M.with(job, fields, place)
 end
 
 function M.of(job)
-  return M.with(job, call('HMGET', job.key, 'meta', 'passoff:data', 'passoff:error'))
+  return M.with(job, call('HMGET', job.key, 'meta', 'passoff:data', 'passoff:error', 'passoff:owner'))
 end
 
 function M.latest_result(job)

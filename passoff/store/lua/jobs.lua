@@ -5,6 +5,7 @@
 local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local lifecycle = require('lifecycle')
 local queues = require('queues')
 local record = require('record')
@@ -19,11 +20,12 @@ local NOT_REQUEUED = {
   closing = 'its cleanup is still running',
   undone = 'it has steps that were undone, or that failed to be',
   steps = 'it ran steps after its failure',
+  secrets = 'its secrets have been erased',
 }
 
 local function refuse_requeue(job, bar)
   queues.remove(job.origin, job.id)
-  local remedy = 'Use `passoff again` or `passoff retry --force`.'
+  local remedy = bar == 'secrets' and 'Post it anew.' or 'Use `passoff again` or `passoff retry --force`.'
   attachments.note(job, 'Not requeued, since ' .. NOT_REQUEUED[bar] .. '. ' .. remedy)
   job.rq_status = record.rq_status(job.state)
   record.save(job, 'status', job.rq_status, 'ended_at', clock.format(job.state.since * 1000))
@@ -58,6 +60,14 @@ function M.find(id)
   if not job then return nil, is_stray end
   if job.rq_status ~= record.rq_status(job.state) then reconcile(job) end
   return job
+end
+
+-- As `find`, for a job that someone has asked for by its id. In place of a job it gives the reply: see `Missing` in
+-- store/checkups.py.
+function M.asked_for(id)
+  local job, is_stray = M.find(id)
+  if job and not job.origin.forks then return job end
+  return nil, is_stray and 'stray' or not job and copies.may_have_left(id) and 'left'
 end
 
 -- The fence: the job, if it is this attempt's.

@@ -11,6 +11,7 @@ return {
   execution = 'rq:execution:',      -- ID:EXEC   hash    attempt   only for an attempt that outlasts a heartbeat
   executions = 'rq:executions:',    -- ID        zset    attempt   likewise
   worker = 'rq:worker:',            -- NAME      hash    a lease after its last heartbeat; NAME:executions is a set
+  workers_of_queue = 'rq:workers:', -- ORIGIN    set
   suspended = 'rq:suspended',       --           string            set by `rq suspend`
 
   -- The installation.
@@ -28,16 +29,31 @@ return {
   paused = 'passoff:paused',        --           set     until resumed; queues
   totals = 'passoff:totals',        --           hash    for good  "FUNCTION WHAT" -> count
   minute = 'passoff:minute:',       -- N         hash    two hours WHAT -> count in that minute since 1970
+  hour = 'passoff:hour:',           -- N         hash    8 days    likewise
+  imports = 'passoff:imports:',     -- WORKER    string  10 s      the folders that it could not import, and why
   cron = 'passoff:cron',            --           zset    for good  function -> its next tick
-  rate = 'passoff:rate:',           -- ADDRESS   string  a minute  anonymous posts
+
+  -- Anonymous senders. See senders.lua.
+  rate = 'passoff:rate:',           -- ADDRESS   string  a minute  its posts
+  unfinished = 'passoff:unfinished:', -- ADDRESS set     while not empty; ids
+  debt = 'passoff:debt:',           -- WINDOW:ADDRESS  string  until the time that it holds: when its bytes are paid off
+
+  -- The history. See copies.lua.
+  history = 'passoff:history',      --           hash    for good  id, seen, left, dropped, backfill; the turn to copy
+  uncopied = 'passoff:uncopied',    --           zset    ID -> when it changed, or 0 if it was deleted
+  copying = 'passoff:copying',      --           set     the IDs that a gateway is writing to the history
+  copied = 'passoff:copied',        --           zset    job       ID -> when
+  left_keys = 'passoff:left-keys:', -- 1 or 2    string  until its last job's `keep` is over; a Bloom filter
+  staged = 'passoff:staged:',       -- TOKEN:KIND        a minute  an attachment on its way back from the history
 
   -- What a job may have outside RQ's keys. See attachments.lua.
   attached = 'passoff:attached',    --           zset    job       "UID" or "UID ID" -> when `keep` is over
-  steps = 'passoff:steps:',         -- UID       hash    job       step:NAME, file:NAME, repeats, and marks on steps
+  steps = 'passoff:steps:',         -- UID       hash    job       step:NAME, file:NAME, repeats, callbacks, and marks
   log = 'passoff:log:',             -- UID       list    job
   repeats = 'passoff:repeat:',      -- DIGEST    string  job, or `dedupe` seconds; the ids that a repeated post gets
   stale = 'passoff:stale',          --           zset    until it starts; as in `attached` -> when it is skipped
   files = 'passoff:files',          --           zset    until they are deleted; UID -> when its files may be
+  secrets = 'passoff:secrets',      --           zset    until they are erased; as in `attached` -> when
   pinned = 'passoff:pinned:',       -- UID       string  until its callback is done, which needs the result's file
   callbacks = 'passoff:callbacks',  --           zset    NAME -> when its next try is due
   callback = 'passoff:callback:',   -- NAME      hash    until delivered, two days at most; url, facts, tries

@@ -4,6 +4,7 @@
 local attachments = require('attachments')
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local executions = require('executions')
 local keys = require('keys')
 local queues = require('queues')
@@ -126,6 +127,7 @@ end
 function M.start(job, execution, in_place)
   local state = job.state
   if state.stale then clear_stale(job) end
+  state.began = state.began or state.started
   state.execution, state.attempt, state.started = execution, state.attempt + (in_place and 0 or 1), now
   executions.add(job)
   set_status(job, 'started', nil, 'started_at', clock.stamp(), 'worker_name', executions.worker_of(execution))
@@ -145,6 +147,7 @@ function M.file_ended(job)
   batch.defer_all('ZADD', registry, score, job.ids, '')
   if state.attached then
     local entries = #job.ids > 1 and job.ids or {attachments.entry(job)}
+    if job.config.secrets_keep then batch.defer_all('ZADD', keys.secrets, record.secrets_over(job), entries, '') end
     return batch.defer_all('ZADD', keys.attached, deadline, entries, '')
   end
   for _, id in ipairs(job.ids) do
@@ -162,6 +165,8 @@ function M.conclude(job, status, result, job_error, why)
   end
   if config.closes then
     require('closing').abandon(job, job_error)
+    -- Its copy of the form must not outlast the job's.
+    call('HSET', job.key, 'data', string.format('["%s",null,[],{}]', job.origin.fn))
   elseif not (job.origin.forks or record.ENDED[state.status]) then
     state.last, job.last = job.last or nil, false
     if state.cleanup or state.undo or config.on_end then require('closing').open(job, status, now) end
@@ -175,6 +180,7 @@ function M.conclude(job, status, result, job_error, why)
   if state.revivals then call('XTRIM', keys.results .. job.id, 'MAXLEN', MOST_RESULTS) end
   M.file_ended(job)
   if not job.origin.forks then tally.add(job.origin.fn, status, #job.ids) end
+  if config.counted then require('senders').ended(job) end
   if config.callback then require('callbacks').add(job) end
 end
 
@@ -195,6 +201,7 @@ end
 function M.revive(job)
   local state = job.state
   M.vacate(job)
+  copies.changed({job.id})
   call('PERSIST', job.key)
   call('PERSIST', keys.results .. job.id)
   call('HDEL', job.key, 'passoff:error', 'ended_at')

@@ -4,6 +4,7 @@
 -- set, whose `ids` it then holds, so that the set is started or finished by one call and its state packed once.
 local batch = require('batch')
 local clock = require('clock')
+local copies = require('copies')
 local keys = require('keys')
 local queues = require('queues')
 
@@ -45,6 +46,13 @@ end
 -- For how long an ended job is kept.
 function M.keep(job)
   return job.state.status ~= 'finished' and job.config.keep_failed or job.config.keep
+end
+
+-- Until when an ended job's secrets are kept.
+function M.secrets_over(job)
+  local state = job.state
+  local may_run_again = state.status == 'failed' or state.status == 'canceled' or state.problem
+  return state.since + (may_run_again and job.config.secrets_keep or 0)
 end
 
 local function read(id, ...)
@@ -120,6 +128,7 @@ function M.save(job, ...)
       call('HSET', keys.job .. id, 'passoff:state', state_text, ...)
     end
   end
+  if M.ENDED[job.state.status] and not job.origin.forks then copies.changed(job.ids) end
   job.state_text, job.unsaved_meta, job.is_dirty = state_text, false, false
 end
 

@@ -46,9 +46,11 @@ batch.on_close(function()
     end
   end
   if next(charted) then
-    local minute = keys.minute .. math.floor(clock.now / 60000)
-    for what, amount in pairs(charted) do batch.call('HINCRBY', minute, what, amount) end
-    batch.call('EXPIRE', minute, 7200, 'NX')
+    for _, period in ipairs({{keys.minute, 60000, 7200}, {keys.hour, 3600000, 8 * 86400}}) do
+      local key, is_new = period[1] .. math.floor(clock.now / period[2]), false
+      for what, amount in pairs(charted) do is_new = batch.call('HINCRBY', key, what, amount) == amount or is_new end
+      if is_new then batch.call('EXPIRE', key, period[3], 'NX') end
+    end
   end
   for worker, own in pairs(work) do
     if batch.call('EXISTS', keys.worker .. worker) == 1 then

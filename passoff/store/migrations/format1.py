@@ -7,7 +7,6 @@ marks it as converted, and each piece of a large job by a write that replaces it
 import logging
 import secrets
 import time
-import zlib
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,10 +19,21 @@ from redis import Redis
 from passoff.files import Files, write_file
 from passoff.model.checkup import ENDS
 from passoff.model.origins import Origin
-from passoff.model.record import PROGRESS_KEYS, JobConfig, JobState, error_summary, read_meta, step_field, write_call
+from passoff.model.record import (
+    PROGRESS_KEYS,
+    JobConfig,
+    JobState,
+    error_summary,
+    read_form,
+    read_meta,
+    step_field,
+    write_call,
+)
+from passoff.model.schema import ANYTHING, Place
 from passoff.model.storage import LARGEST_INLINE, FileRef, Usage
 from passoff.model.times import iso
 from passoff.store.files import check_marker, make_marker
+from passoff.store.forms import store_form
 from passoff.store.migrations.session import Command, NotOurTurn, Session
 from passoff.store.operation import pack, unpack
 from passoff.store.results import placeholder, write_value
@@ -84,6 +94,8 @@ class _Migration:
     def __init__(self, session: Session, files: Files) -> None:
         self._session, self._redis, self._files = session, session.client, files
         self._set_aside: set[str] = {name.decode() for name in self._redis.smembers(_SET_ASIDE)}
+        specs = (from_json(text) for _, text in self._redis.hscan_iter("passoff:catalog"))
+        self._forms = {spec["name"]: Place.of(spec["form_schema"]) for spec in specs}
 
     def run(self) -> None:
         log.info("Migrating the stored data from format 1")
@@ -120,10 +132,7 @@ class _Migration:
         config, state, origin = _config(old), _state(old), _origin(old)
         self._set_queue_aside(old["origin"])
         commands = self._leave_old_places(old)
-        if len(call) > LARGEST_INLINE:
-            file = self._store(job_id, "form", to_json(from_json(zlib.decompress(call))[2][0]))
-            config["form"] = str(file)
-            commands.append(("HSET", key, "data", write_call(old["fn"], placeholder(job_id, file))))
+        commands += self._convert_form(old, call, config)
         if old["status"] == "finished":
             commands += self._convert_result(job_id, state)
         if "map" in old:
@@ -134,10 +143,10 @@ class _Migration:
             self._convert_steps(job_id, usage)
             self._convert_items(job_id, usage)
             state["inline"], state["spilled"] = usage.inline, usage.spilled
-        has_files = old.get("files") or usage.spilled or "form" in config or "result" in state
+        has_files = old.get("files") or usage.spilled or config.keys() & {"form", "secrets"} or "result" in state
         if has_files:
             commands.append(("ZADD", "passoff:files", "+inf", job_id))
-        commands += self._keep_repeats(old)
+        commands += self._keep_repeats(old, has_secrets="secrets" in config)
         is_plain = old["status"] in ("queued", "scheduled", "started", "finished") and told.decode() == old["status"]
         if has_attachments or has_files or old.get("repeats") or "stale" in old or not is_plain:
             state["attached"] = True
@@ -146,6 +155,24 @@ class _Migration:
             commands += [("PERSIST", each) for each in (key, f"rq:results:{job_id}", *attachments)]
         commands.append(("HSET", key, "origin", origin.name, "passoff", to_json(config), "passoff:state", pack(state)))
         self._session.write(commands + _register(origin) + _take_place(old, origin.name, told.decode()), if_exists=key)
+
+    def _convert_form(self, old: Old, call: bytes, config: JobConfig) -> list[Command]:
+        job_id, form = old["id"], None
+        with suppress(ValueError, LookupError, TypeError):
+            form = read_form(call.decode(errors="surrogateescape"))
+        if not isinstance(form, dict):
+            return []
+        stored = store_form(job_id, form, self._forms.get(old["fn"], ANYTHING))
+        if not stored.files:
+            return []
+        stored.write(self._files, [job_id])
+        config.update(stored.config)
+        commands: list[Command] = [("HSET", f"rq:job:{job_id}", "data", write_call(old["fn"], stored.inline))]
+        if "secrets" in config:
+            # It was accepted as one that can be retried for as long as it is kept.
+            config["secrets_keep"] = old["keep"]
+            commands += [("ZADD", "passoff:secrets", 0, job_id)] * (old["status"] in ("finished", "skipped"))
+        return commands
 
     def _set_queue_aside(self, name: str) -> None:
         """An old RQ queue can mix functions. It is emptied into their own once all jobs have been converted."""
@@ -257,13 +284,20 @@ class _Migration:
             usage.spilled += sum(_spilled_size(value[1:]) for value in page.values())
             self._session.write([])
 
-    def _keep_repeats(self, old: Old) -> list[Command]:
-        """A repeat key used to expire with its job. Now it is deleted with it."""
+    def _keep_repeats(self, old: Old, *, has_secrets: bool) -> list[Command]:
+        """A repeat key used to expire with its job. Now it is deleted with it, and has no plain digest of a secret."""
         digests = old.get("repeats") or []
         commands: list[Command] = []
         for digest in digests:
             post = from_json(self._redis.get(f"passoff:repeat:{digest}") or "null")
-            if post and post["ids"][0] == old["id"] and not post.get("lasts"):
+            if not post or post["ids"][0] != old["id"]:
+                continue
+            if has_secrets and post.get("lasts"):
+                commands.append(("DEL", f"passoff:repeat:{digest}"))
+                digests = [other for other in digests if other != digest]
+            elif has_secrets:
+                commands.append(("SET", f"passoff:repeat:{digest}", to_json({"ids": post["ids"]})))
+            elif not post.get("lasts"):
                 commands.append(("PERSIST", f"passoff:repeat:{digest}"))
         return [*commands, ("HSET", f"passoff:steps:{old['id']}", "repeats", " ".join(digests))] if digests else []
 

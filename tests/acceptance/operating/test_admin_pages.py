@@ -6,11 +6,11 @@ import re
 
 import pytest
 
+from passoff.model.masking import MASK
 from passoff.model.spec import FunctionSpec
 from passoff.store.posting import Post, submit
 from passoff.store.scaling import report_images
-from passoff.store.statistics import statistics
-from passoff_gateway.admin.masking import MASK
+from passoff.store.statistics import periods
 from tests.acceptance.operating.desk import DESK
 from tests.support.stack import Stack, wait_for
 
@@ -134,7 +134,7 @@ def test_bulk_retry_takes_each_failed_job_of_the_filter_once_and_the_charts_coun
     assert {stack.end(job)["attempt"] for job in jobs} == {2}
     assert stack.checkup(other)["attempt"] == 1
 
-    minutes = stack.in_store(lambda store: statistics(store.connection)).minutes
+    minutes = stack.in_store(lambda store: periods(store.connection))
     assert [minute.began - minutes[0].began for minute in minutes] == list(range(0, 3600, 60))
     assert sum(minute.started for minute in minutes) == 212
     assert all((minute.mean_wait is None) == (minute.started == 0) for minute in minutes)

@@ -61,11 +61,12 @@ def test_a_job_that_kills_whole_workers_is_found(quick, tmp_path):
             worker.start()
             file.write_text(str(worker.pid))
         # The healthy ones are in its way for as long as they run, once the search is down to one at a time.
-        if quick.count("dying") >= 4:
+        if quick.count("dying") >= 3:
             quick.open_gate("go")
         return quick.checkup(guilty)["status"] == "failed"
 
     wait_for(has_failed, 120)
+    assert quick.count("dying") == 6, "three times to become a suspect, and three times by itself"
     assert "stopped answering" in quick.checkup(guilty)["error"]["message"]
     assert {quick.end(job)["status"] for job in healthy} == {"finished"}
 

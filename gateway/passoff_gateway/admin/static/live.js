@@ -56,8 +56,8 @@ async function refresh() {
   }
 }
 
-live.parentElement.hidden = false;
-for (;;) {
+live.parentElement.hidden = !document.querySelector("[data-live]");
+while (!live.parentElement.hidden) {
   await new Promise((resolve) => setTimeout(resolve, EVERY));
   if (document.hidden || !live.checked) continue;
   const trouble = await refresh();

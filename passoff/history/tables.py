@@ -1,0 +1,56 @@
+"""The tables as queries see them. `migrations.py` makes them, with their indexes."""
+
+from sqlalchemy import BigInteger, Column, LargeBinary, MetaData, Table, Text
+
+_metadata = MetaData()
+
+SPARE_BITS = 21
+"""A job's `position` is when it ended, in milliseconds, followed by so many bits that set it apart."""
+
+installation = Table(
+    "passoff_history",
+    _metadata,
+    Column("id", Text),
+    Column("version", BigInteger),
+    Column("fence", BigInteger),
+)
+"""One row."""
+
+jobs = Table(
+    "passoff_jobs",
+    _metadata,
+    Column("position", BigInteger),
+    Column("id", Text),
+    Column("function", Text),
+    Column("status", Text),
+    Column("owner", Text),
+    Column("failure", Text),
+    Column("expires", BigInteger),
+    # The uid that names its files, if it has any.
+    Column("files", Text),
+    # Its snapshot, in two parts: what a checkup needs, and its steps, log and items.
+    Column("head", LargeBinary),
+    Column("body", LargeBinary),
+)
+
+texts = Table("passoff_texts", _metadata, Column("rowid", BigInteger), Column("text", Text))
+"""By the job's position."""
+
+repeats = Table(
+    "passoff_repeats",
+    _metadata,
+    Column("digest", LargeBinary),
+    Column("position", BigInteger),
+    Column("post", Text),
+    Column("expires", BigInteger),
+)
+
+counts = Table(
+    "passoff_counts",
+    _metadata,
+    Column("function", Text),
+    Column("status", Text),
+    Column("failure", Text),
+    Column("count", BigInteger),
+)
+"""How many `jobs` there are of each kind. `failure` is empty for those that did not fail."""

@@ -1,0 +1,145 @@
+"""A form's secret values. They are kept in a file of their own, and the stored form has stars in their places."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from secrets import token_hex
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from pydantic_core import from_json, to_json
+
+from passoff.model.schema import ANYTHING, Place
+
+STARS = "**********"
+FILE_KIND = "secret"
+"""The name of every file that holds one starts with this."""
+KEPT_FOR_RETRY = 24 * 3600
+"""Seconds after a failure or a cancel."""
+
+_NAME = re.compile(r"(?:^|[_\-. ])(?i:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
+_SHORTEST_HIDDEN = 4
+
+Path = list[str | int]
+
+
+def has_secret_name(name: str) -> bool:
+    return _has_secret_name(name) if len(name) <= 100 else _NAME.search(name) is not None
+
+
+@lru_cache(4096)
+def _has_secret_name(name: str) -> bool:
+    return _NAME.search(name) is not None
+
+
+@dataclass(frozen=True)
+class Secrets:
+    values: list[tuple[Path, Any]] = field(repr=False)
+    key: str = field(default="", repr=False)
+    """Goes into the job's digests, so that they tell nothing once it has been erased."""
+
+    def __bool__(self) -> bool:
+        return bool(self.values)
+
+    def to_file(self) -> bytes:
+        return to_json([self.values, token_hex(16)])
+
+    @classmethod
+    def from_file(cls, content: str | bytes) -> "Secrets":
+        return cls(*from_json(content))
+
+    def put_back(self, form: Any) -> Any:
+        """Changes the form in place."""
+        holder = [form]
+        for path, value in self.values:
+            parent: Any = holder
+            *way, last = 0, *path
+            for step in way:
+                parent = parent[step]
+            parent[last] = value
+        return holder[0]
+
+    def occur_in(self, value_json: bytes) -> bool:
+        return bool(self.values) and any(text in value_json for text in self._as_json)
+
+    def hide(self, text: str) -> str:
+        """For text that people read. Hiding a very short secret would garble it, and give the secret away."""
+        for spelling in self._spellings:
+            text = text.replace(spelling, STARS)
+        return text
+
+    def seal(self, digest: str) -> str:
+        if not (self.key and digest):
+            return digest
+        return hashlib.blake2b(digest.encode(), digest_size=len(digest) // 2, key=self.key.encode()).hexdigest()
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        spellings = {each for text in self._texts if len(text) >= _SHORTEST_HIDDEN for each in _spell(text)}
+        return sorted(spellings, key=len, reverse=True)
+
+    @cached_property
+    def _as_json(self) -> set[bytes]:
+        return {to_json(each)[1:-1] for text in self._texts for each in _spell(text)}
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return set(filter(None, texts_in([value for _, value in self.values])))
+
+
+NO_SECRETS = Secrets([])
+
+
+def _spell(text: str) -> set[str]:
+    """As a message, a URL or a request's body would quote it."""
+    return {text, repr(text)[1:-1], to_json(text).decode()[1:-1], quote(text, safe=""), quote_plus(text)}
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Each text and number in a JSON value."""
+    todo = [value]
+    while todo:
+        value = todo.pop()
+        if isinstance(value, dict | list):
+            todo += reversed(value.values() if isinstance(value, dict) else value)
+        elif value is not None and not isinstance(value, bool):
+            yield str(value)
+
+
+def split_secrets(form: Any, place: Place, known: Secrets = NO_SECRETS) -> tuple[Any, Secrets]:
+    """The form as it may be stored, and what was taken out of it. A text that holds a `known` secret is one too."""
+    found: list[tuple[Path, Any]] = []
+
+    def split(value: Any, place: Place, path: Path) -> Any:
+        inner: Any
+        if isinstance(value, dict):
+            inner = ((name, each, place.field(name) or ANYTHING) for name, each in value.items())
+        else:
+            inner = ((n, each, place.item(n)) for n, each in enumerate(value))
+        kept = value
+        for key, each, its_place in inner:
+            if _is_secret(key, each, its_place) or (
+                known.values and isinstance(each, str) and known.hide(each) != each
+            ):
+                found.append(([*path, key], each))
+                shown = STARS
+            else:
+                shown = split(each, its_place, [*path, key]) if isinstance(each, dict | list) else each
+            if shown is not each:
+                kept = value.copy() if kept is value else kept
+                kept[key] = shown
+        return kept
+
+    if place.is_secret and form:
+        return {}, Secrets([([], form)])
+    return split(form, place, []), Secrets(found) if found else NO_SECRETS
+
+
+def _is_secret(key: str | int, value: object, place: Place) -> bool:
+    if not (place.is_secret or (isinstance(key, str) and has_secret_name(key))):
+        return False
+    if value is None or value == "" or isinstance(value, bool):
+        return False
+    return place.is_secret or place.is_untyped or (isinstance(value, str) and not (place.is_file or place.is_choice))
