@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run compiled test test-slow test-all lint chaos bench soak cold-start pins
+.PHONY: run compiled test test-slow test-all lint chaos bench history soak cold-start pins
 
 # Flags go in ARGS: make run ARGS="--port 8080"
 run: .venv/installed-requirements
@@ -35,6 +35,11 @@ chaos: .venv/installed-requirements-test
 bench: .venv/installed-requirements-test .venv-peers/installed
 	@infra/install-missing.sh redis wrk
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Flags go in ARGS: make history ARGS="--jobs 100000 --postgresql"
+history: .venv/installed-requirements-test
+	@infra/install-missing.sh redis postgresql
+	$(BIN)/python -m benchmarks.history $(ARGS)
 
 soak: .venv/installed-requirements-test
 	@infra/install-missing.sh redis wrk

@@ -19,6 +19,8 @@ _SQLITE = (
     # Each batch touches thousands of index pages, many of which the next one touches again.
     "wal_autocheckpoint = 10000",
 )
+# Each size of batch is another statement, and a cached one keeps its values.
+_SQLITE_DRIVER = {"timeout": 10, "cached_statements": 0}
 _POSTGRESQL = {"connect_timeout": 3, "keepalives_idle": 10, "tcp_user_timeout": 20_000, "prepare_threshold": None}
 
 _is_kept = jobs.c.expires > bindparam("now")
@@ -47,7 +49,7 @@ class Database:
 
     def __init__(self, url: str, file: Path | None) -> None:
         self._file, self._inode, self._is_open = file, 0, False
-        options: dict[str, Any] = {"timeout": 10} if file else _POSTGRESQL
+        options: dict[str, Any] = _SQLITE_DRIVER if file else _POSTGRESQL
         self._engine = create_engine(url, connect_args=options, hide_parameters=True, pool_pre_ping=not file)
         if file:
             event.listen(self._engine, "connect", _set_up_sqlite)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select
 
 from passoff.history.database import Database
-from passoff.history.tables import SPARE_BITS, counts, jobs, texts
+from passoff.history.tables import SPARE_BITS, TAGGED, counts, jobs, tag, texts
 from passoff.model.search import JobFilter, storable
 
 _MOST_TRIGRAMS = 40
@@ -85,8 +85,10 @@ def _queries(connection: Connection, wanted: JobFilter) -> list[tuple[Select[Any
         by_text = by_text.where(*(texts.c.text.contains(word, autoescape=True) for word in wanted.words))
     else:
         by_text = by_text.where(*(func.instr(texts.c.text, word) > 0 for word in wanted.words))
-        if leader == "q" and (trigrams := _trigrams(wanted.words)):
-            by_text = by_text.where(literal_column(texts.name).op("MATCH")(trigrams))
+        terms = [*_trigrams(wanted.words), *(tag(name, value) for name in TAGGED if (value := getattr(wanted, name)))]
+        if leader == "q" and terms:
+            quoted = " ".join('"' + term.replace('"', '""') + '"' for term in terms)
+            by_text = by_text.where(literal_column(texts.name).op("MATCH")(quoted))
     queries: list[Any] = [(by_text, jobs.c.position if wanted.owner else texts.c.rowid)]
     if wanted.ids:
         queries.append((query.where(jobs.c.id.between(*wanted.ids)), jobs.c.position + 0))
@@ -98,7 +100,6 @@ def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
     return column.concat("")
 
 
-def _trigrams(words: list[str]) -> str:
+def _trigrams(words: list[str]) -> list[str]:
     found = list(dict.fromkeys(word[start : start + 3] for word in words for start in range(len(word) - 2)))
-    chosen = found[:: len(found) // _MOST_TRIGRAMS + 1]
-    return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in chosen)
+    return found[:: len(found) // _MOST_TRIGRAMS + 1]

@@ -1,5 +1,8 @@
 """The tables as queries see them. `migrations.py` makes them, with their indexes."""
 
+from functools import lru_cache
+from hashlib import blake2b
+
 from sqlalchemy import BigInteger, Column, LargeBinary, MetaData, Table, Text
 
 _metadata = MetaData()
@@ -35,6 +38,15 @@ jobs = Table(
 
 texts = Table("passoff_texts", _metadata, Column("rowid", BigInteger), Column("text", Text))
 """By the job's position."""
+
+
+@lru_cache(maxsize=1024)
+def tag(column: str, value: str) -> str:
+    """Three private characters. In SQLite a job's text ends with its own, so that one index answers a whole search."""
+    return "".join(chr(0xE000 + byte) for byte in blake2b(f"{column} {value}".encode(), digest_size=3).digest())
+
+
+TAGGED = ("function", "status", "failure")
 
 repeats = Table(
     "passoff_repeats",

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, insert, text, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from passoff.history.database import Database
-from passoff.history.tables import SPARE_BITS, counts, installation, jobs, repeats, texts
+from passoff.history.tables import SPARE_BITS, TAGGED, counts, installation, jobs, repeats, tag, texts
 from passoff.model.search import Entry, Turn
 
 MOST_AT_ONCE = 1024
@@ -49,6 +49,7 @@ def _remove(connection: Connection, job_ids: list[str]) -> list[Kind]:
 
 def _add(connection: Connection, fence: int, entries: list[Entry]) -> None:
     job_rows, text_rows, keys = [], [], dict[bytes, dict[str, Any]]()
+    is_sqlite = connection.dialect.name == "sqlite"
     for number, entry in enumerate(sorted(entries, key=lambda entry: entry.summary.changed)):
         job = entry.summary
         # Should two ever meet, the write fails, and the next has another fence.
@@ -56,7 +57,8 @@ def _add(connection: Connection, fence: int, entries: list[Entry]) -> None:
         row: dict[str, Any] = {"position": position, "id": job.id, "function": job.function, "status": job.status}
         row |= {"owner": job.owner, "failure": job.failure, "expires": entry.expires, "files": entry.files}
         job_rows.append(row | {"head": entry.head, "body": entry.body})
-        text_rows.append({"rowid": position, "text": job.text})
+        tags = "".join(tag(name, row[name]) for name in TAGGED if row[name]) if is_sqlite else ""
+        text_rows.append({"rowid": position, "text": job.text + tags})
         for digest, post, expires in entry.repeats:
             raw = bytes.fromhex(digest)
             keys[raw] = {"digest": raw, "position": position, "post": post, "expires": expires}

@@ -110,31 +110,29 @@ def texts_in(value: Any) -> Iterator[str]:
 
 def split_secrets(form: Any, place: Place, known: Secrets = NO_SECRETS) -> tuple[Any, Secrets]:
     """The form as it may be stored, and what was taken out of it. A text that holds a `known` secret is one too."""
-    found: list[tuple[Path, Any]] = []
-
-    def split(value: Any, place: Place, path: Path) -> Any:
-        inner: Any
-        if isinstance(value, dict):
-            inner = ((name, each, place.field(name) or ANYTHING) for name, each in value.items())
-        else:
-            inner = ((n, each, place.item(n)) for n, each in enumerate(value))
-        kept = value
-        for key, each, its_place in inner:
-            if _is_secret(key, each, its_place) or (
-                known.values and isinstance(each, str) and known.hide(each) != each
-            ):
-                found.append(([*path, key], each))
-                shown = STARS
-            else:
-                shown = split(each, its_place, [*path, key]) if isinstance(each, dict | list) else each
-            if shown is not each:
-                kept = value.copy() if kept is value else kept
-                kept[key] = shown
-        return kept
-
     if place.is_secret and form:
         return {}, Secrets([([], form)])
-    return split(form, place, []), Secrets(found) if found else NO_SECRETS
+    found: list[tuple[Path, Any]] = []
+    return _split(form, place, [], known, found), Secrets(found) if found else NO_SECRETS
+
+
+def _split(value: Any, place: Place, path: Path, known: Secrets, found: list[tuple[Path, Any]]) -> Any:
+    """Copies only what it changes."""
+    kept, is_object = value, isinstance(value, dict)
+    for key, inner in value.items() if is_object else enumerate(value):
+        its_place = (place.field(key) or ANYTHING) if is_object else place.item(key)
+        shown = inner
+        if _is_secret(key, inner, its_place) or (
+            known.values and isinstance(inner, str) and known.hide(inner) != inner
+        ):
+            found.append(([*path, key], inner))
+            shown = STARS
+        elif isinstance(inner, dict | list):
+            shown = _split(inner, its_place, [*path, key], known, found)
+        if shown is not inner:
+            kept = value.copy() if kept is value else kept
+            kept[key] = shown
+    return kept
 
 
 def _is_secret(key: str | int, value: object, place: Place) -> bool:

@@ -31,7 +31,7 @@ function M.page(uid, part, cursor)
   return {flat = flat, cursor = cursor, size = size}
 end
 
-function M.head_of(job)
+local function head_of(job)
   local fields, results = call('HGETALL', job.key), call('XRANGE', keys.results .. job.id, '-', '+')
   local size = tables.size(fields)
   for _, entry in ipairs(results) do size = size + tables.size(entry[2]) end
@@ -59,7 +59,7 @@ function M.read(ids, whole)
   local all, size = {}, 0
   for i, id in ipairs(ids) do
     local job, missing = jobs.asked_for(id)
-    local found = job and M.head_of(job)
+    local found = job and head_of(job)
     if found and whole and job.state.attached then add_attachments(found, job) end
     all[i], size = found or missing or false, size + (found and found.size or 0)
     if size > tables.PAGE or batch.is_spent() then break end

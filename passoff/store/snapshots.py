@@ -177,4 +177,7 @@ def _raw(texts: list[str]) -> list[bytes]:
 
 
 def _pack(value: object) -> bytes:
-    return zlib.compress(msgpack.packb(value, unicode_errors="surrogateescape"), 1)
+    # Setting up the usual buffers takes longer than packing a small job does.
+    packed: bytes = msgpack.packb(value, unicode_errors="surrogateescape", buf_size=4096)
+    packer = zlib.compressobj(1, wbits=11, memLevel=3) if len(packed) < 4096 else zlib.compressobj(1)
+    return packer.compress(packed) + packer.flush()

@@ -8,6 +8,7 @@ import pytest
 from passoff.model.origins import Origin
 from passoff.model.record import read_form
 from passoff.store import attempts, checkups, closing, control, leases, maps, parking
+from passoff.store.forms import StoredForm
 from passoff.store.memory import MemoryStore
 from passoff.store.operation import as_map
 from passoff.store.posting import Post, new_job, new_job_id, submit
@@ -21,7 +22,7 @@ LINE = b'{"at":1,"attempt":1,"level":"INFO","text":"Hello"}'
 
 class InMemory:
     async def post(self, post):
-        self.store = MemoryStore(post.id, post.as_job(json.dumps(post.form).encode(), 0))
+        self.store = MemoryStore(post.id, post.as_job(post.stored_form(), 0))
 
     async def claim(self):
         return Attempt(self.store, self.store.claim())
@@ -194,7 +195,12 @@ async def test_a_submit_makes_one_job_with_its_step(store, attempt):
     post = Post(spec_of("child"), {})
     assert await attempt.write(attempts.expect_files([])) is await attempt.write(attempts.own_files()) is True
     for form in (b'{"n":1}', b'{"n":2}'):
-        assert await attempt.write(attempts.submit(post.as_job(form, 0), post.starts(), 9, "step:s", b"{}\n")) is True
+        assert (
+            await attempt.write(
+                attempts.submit(post.as_job(StoredForm(form, {}), 0), post.starts(), 9, "step:s", b"{}\n")
+            )
+            is True
+        )
     assert (await store.form_of(post.id), await steps_of(attempt)) == ({"n": 1}, {"step:s": "{}\n"})
 
 

@@ -15,11 +15,11 @@ def test_an_attempt_that_stops_leaves_files_to_be_deleted_only_if_its_job_is_gon
         stack.rq_job(deleted).delete()
         for job in jobs:
             await store.call(leases.release(job.id, job.execution, "f", (job.id, job.uid)))
-        assert await store.call(files.due()) == [deleted]
+        assert (await store.call(files.due()))["uids"] == [deleted]
 
         await Attempt(store.connection, (await process.claim(1, "f")).jobs[0]).write(attempts.own_files())
         for op in (files.expect([kept]), files.discard([kept])):
             await store.call(op)
-        assert await store.call(files.due()) == [deleted]
+        assert (await store.call(files.due()))["uids"] == [deleted]
 
     stack.in_store(check)

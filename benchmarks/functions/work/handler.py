@@ -1,5 +1,8 @@
 import asyncio
 import time
+import zlib
+
+from pydantic import BaseModel
 
 from passoff import AsyncContext, Context, function
 
@@ -12,6 +15,23 @@ def empty(form: dict) -> None:
 @function(keep=10)
 def brief(form: dict, ctx: Context) -> int:
     return ctx.step("Counting", len, form)
+
+
+class Signup(BaseModel):
+    name: str
+    email: str
+    company: str
+    seats: int
+
+
+@function(public=True, steps=3)
+def signup(form: Signup, ctx: Context) -> dict[str, object]:
+    account = ctx.step("Making the account", lambda: f"acct-{zlib.crc32(form.email.encode()):08x}")
+    price = ctx.step("Working out the price", lambda: 12 * form.seats)
+    if form.seats == 100:
+        raise ConnectionError(f"The mail server refused {form.email}")
+    ctx.step("Sending the welcome", len, form.email)
+    return {"account": account, "price": price}
 
 
 @function

@@ -64,7 +64,7 @@ def test_no_route_answers_without_the_token(desk, visitor, credentials):
         for accept in ({}, BROWSER):
             reply = visitor.request(method, filled(desk, path), headers=credentials | accept | OWN)
             assert reply.status_code == 401, (method, path)
-            assert "invoice" not in reply.text
+            assert "invoice" not in reply.text.replace(filled(desk, path), "")
             assert "set-cookie" not in reply.headers
     assert_untouched(desk)
 

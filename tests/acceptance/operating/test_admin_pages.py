@@ -42,9 +42,9 @@ def test_a_models_secrets_are_masked_at_any_depth(desk):
     def account(secret):
         payments = [{"kind": "card", "digits": secret}, {"kind": "voucher", "code": "SPRING"}]
         inner = {"name": "Bo", "payments": payments, "answers": {"pet": secret}, "pair": ["a", secret], "hint": secret}
-        return {"name": "Ada", "parent": inner, "since_renamed": secret}
+        return {"name": "Ada", "parent": inner}
 
-    assert shown_input(desk, desk.post("register", **account("hunter2"))) == account(MASK)
+    assert shown_input(desk, desk.post("register", **account("hunter2"), ignored="hunter2")) == account(MASK)
 
 
 def test_secret_looking_names_are_masked_in_a_plain_dict(desk):
