@@ -28,7 +28,7 @@ compiled: .venv/installed-requirements-test
 
 # Flags go in ARGS: make chaos ARGS="--seed 7 --without-lease-guard"
 chaos: .venv/installed-requirements-test
-	@infra/install-missing.sh redis
+	@infra/install-missing.sh redis postgresql
 	$(BIN)/python -m tests.slow.chaos $(ARGS)
 
 # Names and flags go in ARGS: make bench ARGS="posts empty --runs 5"

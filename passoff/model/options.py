@@ -1,5 +1,6 @@
 """What the sender of one job can choose, over its function's defaults."""
 
+import re
 import time
 from datetime import datetime
 from typing import Annotated, Self
@@ -34,7 +35,7 @@ def as_iso_time(value: object) -> object:
         return value
     if value[4:5] != "-":
         raise ValueError("not ISO 8601")
-    text = value.strip()
+    text = re.sub(" ?UTC$", "Z", value.strip())
     return text[:11] + text[11:].replace(" ", "+")
 
 

@@ -54,8 +54,10 @@ class Maps:
         task = name_task(fn, self.handler)
         await steps.await_cancel(field_of(name))
         encoded = await journal.bridge.call(_encode, (name, fn, items), {})
-        digest = journal.secrets.seal(hashlib.sha256(b"\n".join(encoded)).hexdigest()[:32])
-        if record and record[0]["digest"] != digest and not steps.is_trusted(record[0]):
+        plain = hashlib.sha256(b"\n".join(encoded)).hexdigest()[:32]
+        digest = journal.secrets.seal(plain)
+        # The records of format 1 are not sealed.
+        if record and record[0]["digest"] not in (digest, plain) and not steps.is_trusted(record[0]):
             raise Misuse(
                 f"The items of the map {name!r} differ from those of the earlier attempt. Make the list in a step. "
                 "To go on with the earlier items, resume the job with `passoff retry --force`."

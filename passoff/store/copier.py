@@ -42,8 +42,6 @@ async def _repeat(work: Work, interval: float) -> NoReturn:
 async def keep_up(store: Store) -> None:
     link = store.history
     while history_id := link.id:
-        if link.backfill:
-            await _backfill(store)
         await _expire(store)
         await store.call(history.audit())
         is_behind = await _copy_some(store)
@@ -63,8 +61,8 @@ async def catch_up(store: Store) -> None:
 async def catch_up_fully(store: Store) -> None:
     """Copies every job that had ended when it was called."""
     await store.history.check()
-    if store.history.backfill:
-        await _backfill(store)
+    await _copy_some(store)
+    # Each round copies at least one, the oldest first.
     for _ in range((await store.call(history.state()))["behind"] + _JOBS_AT_ONCE):
         while (is_behind := await _copy_some(store)) is None:
             await asyncio.sleep(0.02)
@@ -101,6 +99,8 @@ async def _copy_some(store: Store) -> bool | None:
     link = store.history
     history_id = await link.require()
     async with link.writing:
+        if link.backfill:
+            await _backfill(store)
         if not (taken := await store.call(history.take(history_id, link.holder, link.fence, _JOBS_AT_ONCE))):
             return None
         if not taken["ids"]:
@@ -142,7 +142,7 @@ async def _entry(store: Store, job: Snapshot) -> Entry | None:
     keep = config["keep"] if state["status"] == "finished" else config.get("keep_failed", config["keep"])
     summary = await summarize(store, job, facts)
     if config.get("unread"):
-        job.fields.pop("data", None)
+        job.fields = {name: value for name, value in job.fields.items() if name not in ("data", "description")}
     head, body = job.pack() if job.size < MIB else await asyncio.to_thread(job.pack)
     files = job.uid if job.has_files else None
     return Entry(summary, summary.changed + keep, files, head, body, job.repeats, job.uid != job.id)

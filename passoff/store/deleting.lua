@@ -34,6 +34,25 @@ local function delete_helpers(job)
   end
 end
 
+-- A lease names the jobs of its last claim, in case that is sent again.
+local last_claims = batch.memoize(function()
+  local claims = {}
+  for _, lease in ipairs(call('ZRANGE', keys.leases, 0, -1)) do
+    claims[#claims + 1] = {keys.lease .. lease, call('HGET', keys.lease .. lease, 'claimed') or ''}
+  end
+  return claims
+end)
+
+local function forget_claims(job)
+  for _, claim in ipairs(last_claims(true)) do
+    if string.find(claim[2], job.id, 1, true) or string.find(claim[2], job.uid, 1, true) then
+      local claimed = call('HGET', claim[1], 'claimed')
+      local function drop(id) return (id == job.id or string.sub(id, 1, #job.uid) == job.uid) and '' or nil end
+      if claimed then call('HSET', claim[1], 'claimed', (string.gsub(claimed, '%S+', drop))) end
+    end
+  end
+end
+
 -- A job that has not ended is canceled first, and one that is closing is left to finish that.
 function M.delete(id)
   local job, missing = jobs.asked_for(id)
@@ -49,6 +68,7 @@ function M.delete(id)
   if job.state.attached then delete_helpers(job) end
   local last_tick = 'cron:' .. job.origin.fn
   if call('HGET', keys.clock, last_tick) == id then call('HDEL', keys.clock, last_tick) end
+  forget_claims(job)
   lifecycle.vacate(job)
   record.delete(job)
   attachments.delete(attachments.entry(job))

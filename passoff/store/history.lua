@@ -37,6 +37,8 @@ function M.identify(own)
   local id = copies.history_id()
   if own and id == own.id then
     write('seen', now)
+    -- Redis has been restored from a backup, and lacks the jobs that ended since.
+    if own.fence > field('fence') then copies.note_left(own.left) end
     if own.has_gone_back then write('backfill', now, 'confirmed', 0) end
     return {is_own = true, backfill = field('backfill')}
   end
@@ -49,7 +51,7 @@ function M.identify(own)
   if last_fence and own.fence <= last_fence then return {is_own = true, is_outdated = true} end
   if own then
     call('HDEL', keys.clock, 'history:' .. own.id)
-    write('id', own.id, 'seen', now, 'left', own.left, 'backfill', now)
+    write('id', own.id, 'seen', now, 'left', own.left, 'fence', own.fence, 'backfill', now)
   end
   return {is_own = true, backfill = own and now or 0}
 end

@@ -96,14 +96,16 @@ async def list_jobs(
         # The sort is stable, so each source keeps its own order.
         found, total = sorted(found + copies, key=lambda each: each.order, reverse=True), total + copied
     shown = found[:count]
-    rows = await asyncio.gather(*(_row_of(store, each) for each in {each.id: each for each in shown}.values()))
+    # A job that has just been retried may still have its copy.
+    in_redis = {each.id for each in shown if not each.head}
+    rows = await asyncio.gather(*(_row_of(store, each) for each in shown if not (each.head and each.id in in_redis)))
     following = f"{int(shown[-1].time)}_{shown[-1].member.replace(':', '.')}" if len(found) > count else None
     return {"jobs": [*filter(None, rows)], "total": total, "total_is_exact": is_exact, "next": following}
 
 
 async def all_ids(store: Store, wanted: JobFilter) -> AsyncIterator[list[str]]:
     """Those that match now, some at a time. The caller may change them meanwhile."""
-    has_history, began = await _has_history(store), store.history.now()
+    has_history = await _has_history(store)
     ids = [job.id for job in await _scan(store, wanted, _stages(wanted, has_history))]
     for start in range(0, len(ids), 200):
         yield ids[start : start + 200]
@@ -111,7 +113,7 @@ async def all_ids(store: Store, wanted: JobFilter) -> AsyncIterator[list[str]]:
         from passoff.history import search
 
         await copier.catch_up_fully(store)
-        before, seen = (began + 1) * _SPARE, set(ids)
+        before, seen = None, set(ids)
         while hits := await store.history.run(search.find, wanted, before, 500, 0):
             yield [hit.id for hit in hits if hit.id not in seen]
             before = hits[-1].position

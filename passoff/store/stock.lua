@@ -63,6 +63,8 @@ function M.adopt(id, created_at, origin_name, config, refusal, data)
     unpack(call('HMGET', key, 'status', 'origin', 'created_at', 'enqueued_at'))
   if not record.is_stray(id) or created ~= created_at then return false end
   clear_overwritten(id, status)
+  -- The earlier job of this id may be in the history alone.
+  if copies.has_left() then copies.changed({id}) end
   local since = math.min(math.floor(clock.parse(enqueued_at or created) / 1000), clock.now)
   local state = {attempt = 0, since = since, status = status}
   local job = record.new(id, queues.origin(found_in), config, state, status, created, enqueued_at)
@@ -70,7 +72,8 @@ function M.adopt(id, created_at, origin_name, config, refusal, data)
   call('HSET', key, 'passoff', config)
   call('PERSIST', key)
   if data then
-    call('HSET', key, 'data', data)
+    -- RQ's own description quotes the form.
+    call('HSET', key, 'data', data, 'description', origin.fn)
     attachments.own_files(job)
   end
   queues.register(job.origin)

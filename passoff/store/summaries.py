@@ -26,9 +26,9 @@ _GROUP_MARGIN = re.compile(r"^ +\| ?", re.MULTILINE)
 _AFTER_FRAME = re.compile(r'^  File ".*\n(?: .*\n)*(\S.*)', re.MULTILINE)
 _TYPE = re.compile(r"[\w.<>]+: ")
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
-_VARYING = re.compile(r"[^\s'\"(),:;=\[\]]*[\d@/][^\s'\"(),;=\[\]]*(?<![.:])")
+_VARYING = re.compile(r"(?:\w+:(?=//))?[^\s'\"(),:;=\[\]]*[\d@/][^\s'\"(),;=\[\]]*(?<![.:])")
 # In these, what is quoted is a name in the code.
-_NAME_ERRORS = ("AttributeError", "NameError", "ImportError", "ModuleNotFoundError", "TypeError", "UnboundLocalError")
+_NAME_ERRORS = ("AttributeError", "KeyError", "NameError", "ImportError", "ModuleNotFoundError", "TypeError")
 
 
 def exception_of(job: Snapshot) -> str | None:

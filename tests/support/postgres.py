@@ -8,40 +8,72 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.stack import free_port, wait_for
 
 
+class Postgres:
+    def __enter__(self):
+        initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+        assert initdb, "PostgreSQL is missing. Run: infra/install-missing.sh postgresql"
+        port, self.folder = free_port(), tempfile.mkdtemp(prefix="passoff-postgres-")
+        self.url, self._log = f"postgresql://test@127.0.0.1:{port}/postgres", tempfile.TemporaryFile()
+        self._options = {"cwd": self.folder, "stdout": self._log, "stderr": self._log}
+        if os.geteuid() == 0:  # It refuses to run as root.
+            shutil.chown(self.folder, "nobody")
+            self._options["user"] = "nobody"
+        setup = ["--username=test", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"]
+        assert subprocess.run([initdb, *setup, self.folder], **self._options).returncode == 0, self._output()
+        place = ["-D", self.folder, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        self._command = [Path(initdb).resolve().with_name("postgres"), *place, "-F"]
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.send_signal(signal.SIGQUIT)
+        self._server.wait()
+        self._log.close()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self._server = subprocess.Popen(self._command, **self._options)
+        wait_for(self._answers, what="PostgreSQL")
+
+    def kill(self):
+        self._server.send_signal(signal.SIGSTOP)
+        children = psutil.Process(self._server.pid).children()
+        for process in (*children, self._server):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._server.wait()
+        wait_for(lambda: not any(map(_is_running, children)))
+
+    def new_database(self):
+        """Returns its URL."""
+        name = f"db{os.urandom(4).hex()}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url.removesuffix("postgres") + name
+
+    def _output(self):
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
+    def _answers(self):
+        assert self._server.poll() is None, self._output()
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
+            return True
+
+
+def _is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
 @contextmanager
 def postgres():
     """Yields the server's URL."""
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    assert initdb, "PostgreSQL is missing. Run: infra/install-missing.sh postgresql"
-    port = free_port()
-    url = f"postgresql://test@127.0.0.1:{port}/postgres"
-    with tempfile.TemporaryDirectory(prefix="passoff-postgres-") as folder, tempfile.TemporaryFile() as log:
-        options = {"cwd": folder, "stdout": log, "stderr": log}
-        if os.geteuid() == 0:  # It refuses to run as root.
-            shutil.chown(folder, "nobody")
-            options["user"] = "nobody"
-
-        def output():
-            log.seek(0)
-            return log.read().decode(errors="replace")
-
-        def answers():
-            assert server.poll() is None, output()
-            with suppress(psycopg.OperationalError), psycopg.connect(url):
-                return True
-
-        setup = ["--username=test", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"]
-        assert subprocess.run([initdb, *setup, folder], **options).returncode == 0, output()
-        place = ["-D", folder, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        server = subprocess.Popen([Path(initdb).resolve().with_name("postgres"), *place, "-F"], **options)
-        try:
-            wait_for(answers, what="PostgreSQL")
-            yield url
-        finally:
-            server.send_signal(signal.SIGQUIT)
-            server.wait()
+    with Postgres() as server:
+        yield server.url

@@ -53,7 +53,7 @@ def throughput(periods: list[Period], span: Span) -> Chart:
         for period in periods
     ]
     finished, failed = sum(period.finished for period in periods), sum(period.failed for period in periods)
-    summary = f"{finished:,} finished and {failed:,} failed in the last {span.name}, at most {peak:,} {span.each}."
+    summary = f"{finished:,} finished and {failed:,} failed in the last {span.name}."
     return Chart("Throughput", span, summary, f"{number(top)} {span.each}", ["finished", "failed"], columns)
 
 

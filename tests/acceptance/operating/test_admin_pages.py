@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import signal
 
 import pytest
 
@@ -11,6 +12,7 @@ from passoff.model.spec import FunctionSpec
 from passoff.store.posting import Post, submit
 from passoff.store.scaling import report_images
 from passoff.store.statistics import periods
+from tests.acceptance.gateway.site import BROWSER
 from tests.acceptance.operating.desk import DESK
 from tests.support.stack import Stack, wait_for
 
@@ -24,7 +26,7 @@ def desk():
 
 def words(stack, path, section=None):
     page = stack.http.get(path).raise_for_status().text
-    part = re.search(rf'id="{section}">(.*?)</section>', page, re.DOTALL)[1] if section else page
+    part = re.search(rf'id="{section}"[^>]*>(.*?)</section>', page, re.DOTALL)[1] if section else page
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", part)).split())
 
 
@@ -117,7 +119,37 @@ def test_images_show_with_their_problems(desk):
     image = {"folder": "pics", "state": "broken", "functions": ["thumbs"], "containers": 2}
     image |= {"building": "Step 2/5", "problem": "No such package: <pillow>"}
     desk.in_store(lambda store: report_images(store.connection, [image]))
-    assert re.search(r"pics broken thumbs 2 .*Step 2/5 .*No such package: <pillow>", words(desk, "/admin", "images"))
+    assert re.search(r"pics broken thumbs 2 .*Step 2/5", words(desk, "/admin", "images"))
+    assert "pics does not work No such package: <pillow>" in words(desk, "/admin", "attention")
+    desk.redis.client.delete("passoff:scaler")
+    desk.redis.client.hincrby("passoff:clock", "scaler", -180_000)
+    assert words(desk, "/admin", "attention").startswith("The scaler has been silent for 3 min")
+
+
+def test_the_overview_has_failed_imports_cron_ticks_and_removed_functions(stack):
+    source = "from passoff import function\n@function(cron='0 0 1 1 *')\ndef yearly(form: dict): return 1\n"
+    stack.write("yearly", source)
+    stack.write("old", source.replace("yearly", "old"))
+    worker = stack.up(stack.write("broken", "import no_such_package"), "--role", "sole")
+    wait_for(lambda: "broken could not be imported" in words(stack, "/admin", "attention"))
+    assert "line 1: ModuleNotFoundError: No module named 'no_such_package'" in words(stack, "/admin", "attention")
+    assert re.search(r"yearly Next tick 20..-01-01 00:00:00 UTC", words(stack, "/admin", "functions"))
+
+    job = stack.run("old")["id"]
+    stack.write("broken", "")
+    stack.write("old", "")
+    worker.signal(signal.SIGHUP)
+    wait_for(lambda: "Nothing needs attention" in words(stack, "/admin", "attention"))
+    wait_for(lambda: "old removed 0 0 0 1" in words(stack, "/admin", "functions"))
+    assert job[:8] in words(stack, "/admin/jobs")
+
+
+def test_a_private_function_is_run_from_the_dashboard_and_its_steps_show_their_results(desk):
+    refused = desk.http.post("/admin/run/register", data={"name": ""}, headers=BROWSER)
+    assert (refused.status_code, 'action="/admin/run/register"' in refused.text) == (422, True)
+    page = desk.http.post("/admin/run/invoice", data={"customer": "Ada"}).headers["location"]
+    assert desk.end(page.removeprefix("/admin/jobs/"))["status"] == "finished"
+    assert 'Adding up "added"' in words(desk, page, "timeline")
 
 
 def test_bulk_retry_takes_each_failed_job_of_the_filter_once_and_the_charts_count_them(stack):
@@ -139,4 +171,6 @@ def test_bulk_retry_takes_each_failed_job_of_the_filter_once_and_the_charts_coun
     assert sum(minute.started for minute in minutes) == 212
     assert all((minute.mean_wait is None) == (minute.started == 0) for minute in minutes)
     assert re.search("1 finished and 421 failed in the last hour.* in line on average", words(stack, "/admin"))
+    for span in ("day", "week"):
+        assert f"1 finished and 421 failed in the last {span}" in words(stack, f"/admin?span={span}")
     assert "Retried 211 jobs." in words(stack, act(stack, "/admin/retry-failed"))

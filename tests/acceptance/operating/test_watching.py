@@ -8,7 +8,9 @@ from prometheus_client.parser import text_string_to_metric_families
 def samples(stack, gateway):
     text = stack.http.get(f"{gateway.url}/metrics").raise_for_status().text
     families = text_string_to_metric_families(text)
-    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    found = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert found.pop(("passoff_disk_free_bytes",)) > found.pop(("passoff_redis_memory_bytes",)) > 0
+    return found
 
 
 def test_every_gateway_reports_the_whole_installation(stack):

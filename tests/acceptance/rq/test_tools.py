@@ -133,7 +133,9 @@ def test_nothing_of_a_deleted_job_remains_whatever_it_was_doing(stack):
         stack.rq_job(fork).delete()
 
     def is_of_a_job(key):
-        return not key.startswith(("passoff:minute:", "passoff:lease", "passoff:serves:", "rq:worker:"))
+        return not key.startswith(
+            ("passoff:minute:", "passoff:hour:", "passoff:lease", "passoff:serves:", "rq:worker:")
+        )
 
     wait_for(lambda: not any(map(is_of_a_job, lasting_keys(stack))) and not stack.stored_files())
     assert stack.http.post("/f/wordy", json=large, headers={"Idempotency-Key": "k"}).json()["id"] != keyed

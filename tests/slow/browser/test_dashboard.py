@@ -5,12 +5,14 @@ from playwright.sync_api import expect
 
 from passoff_gateway.auth.passes import Passes, sign_in_link
 from tests.acceptance.operating.desk import DESK
+from tests.support.history import leave, sqlite_in
 from tests.support.stack import TOKEN, Stack
 
 
 @pytest.fixture(scope="module")
 def desk():
     with Stack() as stack:
+        stack.env["PASSOFF_HISTORY"] = sqlite_in(stack)
         stack.up(DESK)
         yield stack
 
@@ -63,6 +65,31 @@ def test_an_operator_finds_a_failed_job_and_retries_it(desk, open_page, scripts)
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
     assert not page.context.cookies()
+
+
+def test_an_operator_finds_a_job_by_an_email_address_reads_its_error_and_deletes_it(desk, signed_in):
+    job = desk.run("invoice", customer="ada.lovelace@example.com", partner="mail")["id"]
+    other = desk.run("invoice", customer="bo@example.com")["id"]
+    leave(desk, job)
+    page = signed_in("/admin")
+    page.get_by_label("Search jobs").fill("Ada.Lovelace@example.com")
+    page.keyboard.press("Enter")
+    expect(page.locator("tr.job")).to_have_count(1)
+    expect(page.locator("tr.job")).to_contain_text("ConnectionError: The partner mail is down")
+    page.get_by_role("link", name=job[:8]).click()
+    expect(page.locator("#error h2")).to_have_text("ConnectionError: The partner mail is down")
+    page.get_by_role("link", name="Delete…").click()
+    press(page, "Delete")
+    expect(page.get_by_text("Deleted 1 job.")).to_be_visible()
+    assert [desk.http.get(f"/checkup/{each}").status_code for each in (job, other)] == [404, 200]
+
+
+def test_the_run_button_posts_a_private_functions_form(signed_in):
+    page = signed_in("/admin")
+    page.get_by_role("link", name="Run register").click()
+    page.get_by_label("Name").first.fill("Ada")
+    press(page, "Submit")
+    expect(page.get_by_role("heading", level=1)).to_have_text("register finished")
 
 
 def test_a_live_list_leaves_focus_and_selection_alone(desk, signed_in):
@@ -120,7 +147,7 @@ def test_visitors_text_stays_text_and_fits_a_phone(desk, signed_in):
     page = signed_in(f"/admin/jobs/{job}", viewport={"width": 320, "height": 640})
     for section in ("timeline", "input", "result", "log"):
         expect(page.locator(f"#{section}")).to_contain_text(re.compile("<i id="))
-    for path in (f"/admin/jobs/{job}", "/admin/jobs", f"/admin/jobs?function={text}", "/admin"):
+    for path in (f"/admin/jobs/{job}", "/admin/jobs", f"/admin/jobs?q={text}", f"/admin/delete?q={text}", "/admin"):
         reply = page.goto(desk.url + path)
         assert "default-src 'none'" in reply.headers["content-security-policy"]
         assert page.locator("#markup").count() == 0

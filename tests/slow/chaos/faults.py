@@ -9,8 +9,8 @@ import psutil
 
 
 class Faults:
-    def __init__(self, stack, proxies, lease):
-        self._stack, self._proxies, self._lease = stack, proxies, lease
+    def __init__(self, stack, proxies, lease, database):
+        self._stack, self._proxies, self._lease, self._database = stack, proxies, lease, database
         self.kinds = [getattr(self, name) for name in vars(Faults) if not name.startswith("_")]
 
     def kill_parent(self, n):
@@ -45,6 +45,11 @@ class Faults:
         self._stack.redis.kill()
         time.sleep(0.5)
         self._stack.redis.start()
+
+    def kill_database(self, _):
+        self._database.kill()
+        time.sleep(1.5)
+        self._database.start()
 
     def kill_gateway(self, n):
         self._stack.gateways[n % 2].kill()

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from passoff.store import closing, control
 from tests.slow.chaos.faults import Faults
-from tests.slow.chaos.verdict import judge, judge_orders
+from tests.slow.chaos.verdict import judge, judge_history, judge_orders
 from tests.slow.chaos.visitors import Visitors
+from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 from tests.support.stack import Stack, wait_for
 
@@ -36,7 +37,12 @@ def run_chaos(seed, jobs, faults, guard=True):
     """The seed fixes the jobs and the order of faults. Where each one lands is up to the machine."""
     chance = random.Random(seed)
     with ExitStack() as exits:
-        stack = exits.enter_context(Stack(quiet=True, PASSOFF_LEASE=str(LEASE)))
+        database = exits.enter_context(Postgres())
+        stack = exits.enter_context(Stack(quiet=True, PASSOFF_LEASE=str(LEASE), PASSOFF_HISTORY=database.url))
+        # So small that most jobs have to leave it. The option outlasts a restart.
+        stack.redis.command += ["--maxmemory", str(size := 12_000_000)]
+        stack.redis.client.config_set("maxmemory", size)
+        stack.redis.client.set("ballast", bytes(size // 4), ex=86400)
         if not guard:
             remove_guard(stack)
         proxies = [exits.enter_context(Proxy(stack.redis.port)) for _ in range(5)]
@@ -48,10 +54,12 @@ def run_chaos(seed, jobs, faults, guard=True):
             process.wait_ready()
 
         visitors = Visitors(stack, seed)
-        threads = [threading.Thread(target=work, daemon=True) for work in (visitors.post, visitors.watch)]
+        threads = [
+            threading.Thread(target=work, daemon=True) for work in (visitors.post, visitors.watch, visitors.come_back)
+        ]
         for thread in threads:
             thread.start()
-        kinds, dealt = Faults(stack, proxies, LEASE).kinds, Counter()
+        kinds, dealt = Faults(stack, proxies, LEASE, database).kinds, Counter()
         deck = [kind for _ in range(faults) for kind in chance.sample(kinds, len(kinds))][:faults]
         try:
             for count, fault in enumerate(deck, 1):
@@ -71,6 +79,8 @@ def run_chaos(seed, jobs, faults, guard=True):
         facts, violations = judge(stack.ledger(), visitors)
         order_facts, order_violations = judge_orders(stack.ledger(), visitors, _problems(stack))
         facts, violations = facts | order_facts, violations | order_violations
+        history_facts, history_violations = judge_history(stack, visitors)
+        facts, violations = facts | history_facts, violations | history_violations
         violations["posts never accepted"] = jobs - len(visitors.accepted)
         if any(violations.values()):
             # The broken state would also fail the check for leaked keys, and hide the verdict.

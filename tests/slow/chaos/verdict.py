@@ -2,6 +2,9 @@
 
 from collections import Counter, defaultdict
 
+from tests.support.history import sql
+from tests.support.stack import wait_for
+
 PARTS = ["charge", "reserve", "book"]
 
 
@@ -68,6 +71,25 @@ def judge_orders(ledger, visitors, problems):
             f"end as {status}"
         ]
     return dict(sorted(facts.items())), dict(violations)
+
+
+def judge_history(stack, visitors):
+    stack.gateways[0].wait_ready()
+    wait_for(lambda: stack.http.get("/jobs?limit=1").status_code == 200)
+    wait_for(lambda: not stack.redis.client.exists("passoff:uncopied", "passoff:copying"))
+    [(rows, counted)] = sql(stack, "SELECT (SELECT count(*) FROM passoff_jobs), sum(count) FROM passoff_counts")
+    copies = dict(sql(stack, "SELECT id, status FROM passoff_jobs"))
+    left = sum(not stack.redis.client.exists(f"rq:job:{job}") for job in visitors.ended)
+    missing = sum(stack.http.get(f"/checkup/{job}").status_code != 200 for job in visitors.accepted)
+    return {"jobs that left Redis": left}, {
+        "404s for accepted jobs": visitors.missing + missing,
+        "ended jobs that changed": visitors.changed,
+        "repeats that made a second job": visitors.second_jobs,
+        "ended jobs with no copy, or a wrong one": sum(
+            copies.get(job) != checkup["status"] for job, checkup in visitors.ended.items()
+        ),
+        "copies counted twice or never": abs(rows - int(counted)),
+    }
 
 
 def _repeats(entries):

@@ -20,7 +20,8 @@ class Visitors:
         self.accepted, self.open, self.ended = {}, {}, {}
         self.not_before = {}
         self.orders, self.crashing, self._cancel_at = set(), set(), {}
-        self.moved_back = 0
+        self.moved_back = self.missing = self.changed = self.second_jobs = 0
+        self._posts = {}
         self.done = False
 
     def post(self):
@@ -32,9 +33,8 @@ class Visitors:
             function, form = self._job(number)
             delay = self._random.choice([0] * 9 + [1])
             self.not_before[number] = time.time() + delay
-            while not (
-                checkup := self._ask("POST", f"/f/{function}?delay={delay}", form, {"Idempotency-Key": str(number)})
-            ):
+            self._posts[number] = f"/f/{function}?delay={delay}", form, {"Idempotency-Key": str(number)}
+            while not (checkup := self._ask("POST", *self._posts[number])):
                 if self.done:
                     return
             if "crashes" in form:
@@ -61,6 +61,16 @@ class Visitors:
                     self.ended[job] = self.open.pop(job)
             time.sleep(0.05)
 
+    def come_back(self):
+        """To jobs that have ended: looks again, or sends the same post."""
+        while not self.done:
+            for job, last in random.sample([*self.ended.items()], min(len(self.ended), 5)):
+                if checkup := self._ask("GET", f"/checkup/{job}"):
+                    self.changed += any(checkup[key] != last[key] for key in ("status", "result", "error"))
+                if random.random() < 0.1 and (checkup := self._ask("POST", *self._posts[self.accepted[job]])):
+                    self.second_jobs += checkup["id"] != job
+            time.sleep(0.1)
+
     def _job(self, number):
         form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
         if number % 200 == 101:
@@ -77,6 +87,7 @@ class Visitors:
                 method, path, form and json.dumps(form), {**AUTH, "Content-Type": "application/json", **dict(headers)}
             )
             reply = gateway.getresponse()
+            self.missing += reply.status == 404 and not path.startswith("/f/")
             if reply.status in (200, 202):
                 return json.loads(reply.read())
         time.sleep(0.02)
