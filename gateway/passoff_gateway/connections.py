@@ -38,7 +38,8 @@ class Connections:
         self.gateway = gateway
         self.reading: dict[Guarded, float] = {}
         """With the time by which more must have come."""
-        self.writing: dict[Guarded, float] = {}
+        self.writing: dict[Guarded, tuple[float, int]] = {}
+        """With the time by which less than so much must be left to send."""
         self.partial_heads: dict[str, dict[Guarded, None]] = {}
         """By peer, oldest first."""
         self._open = Counter[str]()
@@ -57,12 +58,15 @@ class Connections:
     def close_overdue(self) -> None:
         now = time.monotonic()
         for connection in [each for each, deadline in self.reading.items() if deadline < now]:
-            if connection.flow.read_paused:  # It is the gateway that is slow.
+            if connection.is_waiting_for_us():
                 self.reading[connection] = now + _SILENT_SECONDS
             else:
                 connection.refuse(_TOO_SLOW)
-        for connection in [each for each, deadline in self.writing.items() if deadline < now]:
-            connection.transport.abort()
+        for connection, (deadline, before) in [*self.writing.items()]:
+            if (left := connection.transport.get_write_buffer_size()) < before:
+                self.writing[connection] = now + _UNREAD_SECONDS, left
+            elif deadline < now:
+                connection.transport.abort()
 
     def _is_proxy(self, host: str) -> bool:
         with suppress(ValueError):
@@ -122,11 +126,11 @@ class Guarded(JoiningProtocol):
             self._refusal = Problem(429, "Too many requests were sent without waiting for replies.")
         if self._refusal:
             raise OverflowError  # Stops the parser, and leads to `send_400_response`.
+        super().on_headers_complete()
         self._is_in_body, self._is_complete, self._unparsed = True, False, 0
         self._all.reading.pop(self, None)
         if self._all.partial_heads:
             self._leave_partial_heads()
-        super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._unparsed, self._body_bytes = 0, self._body_bytes + len(body)
@@ -146,7 +150,7 @@ class Guarded(JoiningProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._all.writing[self] = time.monotonic() + _UNREAD_SECONDS
+        self._all.writing[self] = time.monotonic() + _UNREAD_SECONDS, self.transport.get_write_buffer_size()
         gateway, size = self._all.gateway, self.transport.get_write_buffer_size() + _NEXT_PIECE
         scope: Any = self.cycle.scope
         with suppress(Problem):
@@ -160,6 +164,9 @@ class Guarded(JoiningProtocol):
     def resume_writing(self) -> None:
         self._give_back()
         super().resume_writing()
+
+    def is_waiting_for_us(self) -> bool:
+        return self.flow.read_paused or bool(self.cycle and not (self._is_in_body or self.cycle.response_complete))
 
     def refuse(self, problem: Problem) -> None:
         """Closes the connection, with a reply if one can still be given."""

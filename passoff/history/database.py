@@ -126,9 +126,11 @@ class Database:
 
     def scrub(self) -> None:
         """After a deletion: SQLite's log still has the pages as they were."""
-        if self._file:
+        # Each try waits for readers as long as the driver's timeout allows.
+        for _ in range(6 if self._file else 0):
             with self.transaction() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                    return
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:

@@ -1,32 +1,61 @@
 """A form's JSON Schema, with what the model reads: three keywords that JSON Schema lacks.
 
 x-ignores   On an object whose model drops the names that it does not know.
-x-names     Other names that the model may read, each with the property that it stands for, or null.
+x-names     Other names that the model may read, each with the property that it stands for. If there is none, true
+                says that it may hold a secret.
 x-whole     The model's own code sees this value as it was sent, so any part of it may matter.
 """
 
+import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticOmit
 
 Schema = dict[str, Any]
 
 KEYWORDS = ("x-ignores", "x-names", "x-whole")
 
+_SECRET_NAME = re.compile(r"(?:^|[_\-. ])(?i:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
+_NO_TEXT = {"enum", "const", "x-upload"}
+_OF_OTHERS = {"$ref", "anyOf", "oneOf", "allOf"}
+
+
+def has_secret_name(name: str) -> bool:
+    return _has_secret_name(name) if len(name) <= 100 else _SECRET_NAME.search(name) is not None
+
+
+@lru_cache(4096)
+def _has_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
 
 class FormSchema(GenerateJsonSchema):
+    _omitted = 0
+    """How many parts have been left out with `SkipJsonSchema`."""
+
     def generate_inner(self, schema: Any) -> Schema:
-        made = super().generate_inner(schema)
-        runs_own_code = (
+        omitted = self._omitted
+        try:
+            made = super().generate_inner(schema)
+        except PydanticOmit:
+            self._omitted += 1
+            raise
+        reads_more = (
             schema["type"] in ("function-before", "function-wrap", "function-plain", "chain")
             or schema.get("custom_init")
             or callable(schema.get("discriminator"))
+            or (schema["type"] == "any" and made.keys() & {"$ref", "properties", "items", "anyOf"})
+            or (schema["type"] in ("union", "tagged-union") and self._omitted > omitted)
         )
-        if runs_own_code and made.get("type") in (None, "object", "array"):
-            return made | {"x-whole": True}
-        return made
+        if not reads_more or made.get("type") not in (None, "object", "array"):
+            return made
+        # Of a model that is used twice, only the definition is kept.
+        if "ref" in schema and (name := self.json_to_defs_refs.get(made.get("$ref", ""))) in self.definitions:
+            self.definitions[name]["x-whole"] = True
+        return made | {"x-whole": True}
 
     def model_fields_schema(self, schema: Any) -> Schema:
         return _with_names(super().model_fields_schema(schema), schema["fields"])
@@ -39,14 +68,18 @@ class FormSchema(GenerateJsonSchema):
 
 
 def _with_names(made: Schema, fields: dict[str, Any]) -> Schema:
-    properties, names = made["properties"], dict[str, str | None]()
+    properties, names = made["properties"], dict[str, str | bool]()
     for name, field in fields.items():
         paths = [*_paths(field.get("validation_alias")), [name]]
         shown = next((path[0] for path in paths if len(path) == 1 and path[0] in properties), None)
+        members = [own := properties.get(shown, {}), *own.get("anyOf", ())]
+        is_text = any(member.get("type") == "string" and not member.keys() & _NO_TEXT for member in members)
+        is_secret = any(map(_is_secret, members)) or (is_text and any(has_secret_name(str(path[-1])) for path in paths))
         for head, *rest in paths:
-            if head != shown or rest:
-                is_same = shown and (not rest or properties[shown].get("writeOnly")) and head not in names
-                names[head] = shown if is_same else None
+            if is_secret and (len(paths) > 1 or rest):
+                names[head] = True
+            elif (head != shown or rest) and names.get(head) is not True:
+                names[head] = shown if shown and not rest and head not in names else False
     return made | {"x-ignores": True} | ({"x-names": names} if names else {})
 
 
@@ -62,7 +95,7 @@ class Place:
     def __init__(self, schemas: list[Schema], root: Schema, made: dict[frozenset[int], "Place"]) -> None:
         self._root, self._made = root, made
         self._schemas = schemas
-        self._members = [schema for schema in schemas if not schema.keys() & {"$ref", "anyOf", "oneOf", "allOf"}]
+        self._members = [schema for schema in schemas if "properties" in schema or not schema.keys() & _OF_OTHERS]
         self._objects = [schema for schema in self._members if schema.get("type") in (None, "object")]
         self.is_whole = any("x-whole" in schema for schema in schemas)
         self.is_file = any("x-upload" in schema for schema in schemas)
@@ -70,7 +103,9 @@ class Place:
             schema.keys() & {"enum", "const"} or schema.get("type") == "null" for schema in self._members
         )
         self.is_untyped = any(not schema.keys() & {"type", "enum", "const"} for schema in self._members)
-        self.is_secret = any(map(_is_secret, schemas))
+        # JSON inside a text cannot be taken apart.
+        packs_secret = any("contentSchema" in schema for schema in schemas) and "'writeOnly': True" in repr(root)
+        self.is_secret = packs_secret or any(map(_is_secret, schemas))
         self.ignores_others = bool(self._objects) and all(
             "x-ignores" in schema and "additionalProperties" not in schema for schema in self._objects
         )
@@ -117,7 +152,9 @@ class Place:
             schema = todo.pop()
             if id(schema := schema if isinstance(schema, dict) else _ANY) not in found:
                 found[id(schema)] = schema
-                todo += [member for key in ("anyOf", "oneOf", "allOf") for member in schema.get(key, ())]
+                # Beside a model's own properties, those are only rules for them.
+                if "properties" not in schema:
+                    todo += [member for key in ("anyOf", "oneOf", "allOf") for member in schema.get(key, ())]
                 if "$ref" in schema:
                     todo.append(self._root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/")))
         if found and (key := frozenset(found)) not in self._made:
@@ -130,7 +167,7 @@ def _field(schema: Schema, name: str | None) -> Iterator[Any]:
     if name in properties:
         yield properties[name]
     if name in names:
-        yield properties.get(names[name], True)
+        yield _SECRET if names[name] is True else properties.get(names[name], True)
     if name not in properties and name not in names:
         yield from schema.get("patternProperties", {}).values()
         if (other := schema.get("additionalProperties", "properties" not in schema)) is not False:
@@ -143,6 +180,7 @@ def _is_secret(schema: Schema) -> bool:
 
 
 _ANY: Schema = {}
+_SECRET: Schema = {"writeOnly": True}
 ANYTHING = Place([_ANY], _ANY, {})
 
 

@@ -26,7 +26,7 @@ def storable(text: str) -> str:
 
 def searchable(text: str) -> str:
     """Both sides of a search go through this."""
-    return unicodedata.normalize("NFKC", storable(text)).casefold()
+    return unicodedata.normalize("NFC", storable(text)).casefold()
 
 
 @dataclass(slots=True)

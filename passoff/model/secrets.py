@@ -1,17 +1,17 @@
 """A form's secret values. They are kept in a file of their own, and the stored form has stars in their places."""
 
 import hashlib
-import re
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from secrets import token_hex
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from pydantic_core import from_json, to_json
 
-from passoff.model.schema import ANYTHING, Place
+from passoff.model.schema import ANYTHING, Place, has_secret_name
 
 STARS = "**********"
 FILE_KIND = "secret"
@@ -19,19 +19,9 @@ FILE_KIND = "secret"
 KEPT_FOR_RETRY = 24 * 3600
 """Seconds after a failure or a cancel."""
 
-_NAME = re.compile(r"(?:^|[_\-. ])(?i:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
 _SHORTEST_HIDDEN = 4
 
 Path = list[str | int]
-
-
-def has_secret_name(name: str) -> bool:
-    return _has_secret_name(name) if len(name) <= 100 else _NAME.search(name) is not None
-
-
-@lru_cache(4096)
-def _has_secret_name(name: str) -> bool:
-    return _NAME.search(name) is not None
 
 
 @dataclass(frozen=True)
@@ -93,8 +83,10 @@ NO_SECRETS = Secrets([])
 
 
 def _spell(text: str) -> set[str]:
-    """As a message, a URL or a request's body would quote it."""
-    return {text, repr(text)[1:-1], to_json(text).decode()[1:-1], quote(text, safe=""), quote_plus(text)}
+    """As a message, a URL or a request's body would quote it. pydantic quotes only the ends of a long one."""
+    quoted = (repr(text), repr(text.encode())[1:], json.dumps(text), json.dumps(text, ensure_ascii=False))
+    ends = (text[:20], text[-20:]) if len(text) > 40 else ()
+    return {text, *(each[1:-1] for each in quoted), quote(text, safe=""), quote_plus(text), *ends}
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -118,9 +110,9 @@ def split_secrets(form: Any, place: Place, known: Secrets = NO_SECRETS) -> tuple
 
 def _split(value: Any, place: Place, path: Path, known: Secrets, found: list[tuple[Path, Any]]) -> Any:
     """Copies only what it changes."""
-    kept, is_object = value, isinstance(value, dict)
-    for key, inner in value.items() if is_object else enumerate(value):
-        its_place = (place.field(key) or ANYTHING) if is_object else place.item(key)
+    kept = value
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        its_place = (place.field(key) or ANYTHING) if isinstance(key, str) else place.item(key)
         shown = inner
         if _is_secret(key, inner, its_place) or (
             known.values and isinstance(inner, str) and known.hide(inner) != inner

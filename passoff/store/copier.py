@@ -8,20 +8,22 @@ from functools import partial
 from typing import NoReturn
 
 from passoff.model.checkup import ENDS
-from passoff.model.search import Entry, Turn
+from passoff.model.search import Entry, Summary, Turn
 from passoff.model.storage import MIB
 from passoff.process.background import Work, in_background
 from passoff.store import history, snapshots
-from passoff.store.checkups import config_in, facts_of
-from passoff.store.errors import HistoryAway, StoreAway
+from passoff.store.checkups import Facts, changed_at, config_in, facts_of
+from passoff.store.errors import FilesAway, HistoryAway, StoreAway
 from passoff.store.maintenance import list_origins
 from passoff.store.snapshots import PARTS, Snapshot
 from passoff.store.store import Store
-from passoff.store.summaries import summarize
+from passoff.store.summaries import has_text_in_files, summarize
 
 _JOBS_AT_ONCE, _BYTES_AT_ONCE = 1000, 4 * MIB
 # A write costs much the same for one job as for hundreds.
 _COPY_EVERY, _CHECK_EVERY = 0.5, 1.0
+_WAIT_FOR_FILES = 600_000
+"""After that, a job whose large form or result cannot be read is copied without that text."""
 
 
 def services(store: Store) -> dict[str, Work]:
@@ -106,12 +108,17 @@ async def _copy_some(store: Store) -> bool | None:
         if not taken["ids"]:
             return False
         turn = Turn(history_id, taken["fence"], taken["confirmed"])
-        async with in_background({"history turn": partial(_hold, store, turn)}):
-            entries, dropped = await _read(store, taken["ids"])
-            await _write(store, turn, entries, dropped)
-        await store.call(history.confirm(turn.fence, [entry.summary.id for entry in entries], dropped))
+        try:
+            async with in_background({"history turn": partial(_hold, store, turn)}):
+                entries, dropped, put_off = await _read(store, taken["ids"])
+                await _write(store, turn, entries, dropped)
+        except Exception:
+            await store.call(history.give_up(turn.fence))
+            raise
+        await store.call(history.confirm(turn.fence, [entry.summary.id for entry in entries], dropped, put_off))
         link.report(None)
-        return len(taken["ids"]) == _JOBS_AT_ONCE or len(entries) + len(dropped) < len(taken["ids"])
+        done = len(entries) + len(dropped)
+        return done > 0 and (len(taken["ids"]) == _JOBS_AT_ONCE or done + len(put_off) < len(taken["ids"]))
 
 
 async def _hold(store: Store, turn: Turn) -> NoReturn:
@@ -119,28 +126,33 @@ async def _hold(store: Store, turn: Turn) -> NoReturn:
     await _repeat(lambda: store.call(history.hold(turn.fence)), 1)
 
 
-async def _read(store: Store, job_ids: list[str]) -> tuple[list[Entry], list[str]]:
-    """The jobs that have ended, and the ids of those that have not or are gone."""
-    entries, dropped, size = list[Entry](), list[str](), 0
-    names = iter(job_ids)
+async def _read(store: Store, job_ids: list[str]) -> tuple[list[Entry], list[str], list[str]]:
+    """The jobs that have ended; the ids of those that have not, or are gone; and of those that wait for a file."""
+    entries, dropped, put_off, size = list[Entry](), list[str](), list[str](), 0
+    names, has_files = iter(job_ids), True
     async for job in snapshots.read(store, job_ids, PARTS):
-        job_id = next(names)
-        if job and (entry := await _entry(store, job)):
-            entries.append(entry)
-            if (size := size + job.size + len(entry.summary.text)) > _BYTES_AT_ONCE:
-                break
-        else:
+        job_id, facts = next(names), job and facts_of(job)
+        if not (job and facts and facts["state"]["status"] in ENDS):
             dropped.append(job_id)
-    return entries, dropped
+            continue
+        summary = None
+        if has_files or not has_text_in_files(facts):
+            try:
+                summary = await summarize(store, job, facts)
+            except FilesAway:
+                has_files = False
+        if not summary and changed_at(facts) > store.history.now() - _WAIT_FOR_FILES:
+            put_off.append(job_id)
+            continue
+        entries.append(await _entry(job, facts, summary or await summarize(store, job, facts, with_files=False)))
+        if (size := size + job.size + len(entries[-1].summary.text)) > _BYTES_AT_ONCE:
+            break
+    return entries, dropped, put_off
 
 
-async def _entry(store: Store, job: Snapshot) -> Entry | None:
-    facts = facts_of(job)
-    state, config = facts["state"], config_in(facts)
-    if state["status"] not in ENDS:
-        return None
-    keep = config["keep"] if state["status"] == "finished" else config.get("keep_failed", config["keep"])
-    summary = await summarize(store, job, facts)
+async def _entry(job: Snapshot, facts: Facts, summary: Summary) -> Entry:
+    config = config_in(facts)
+    keep = config["keep"] if summary.status == "finished" else config.get("keep_failed", config["keep"])
     if config.get("unread"):
         job.fields = {name: value for name, value in job.fields.items() if name not in ("data", "description")}
     head, body = job.pack() if job.size < MIB else await asyncio.to_thread(job.pack)

@@ -40,6 +40,7 @@ function M.unowned(uids)
 end
 
 function M.deleted(uid)
+  call('ZREM', keys.secrets, uid)
   call('ZREM', keys.files, uid)
 end
 

@@ -38,11 +38,15 @@ function M.identify(own)
   if own and id == own.id then
     write('seen', now)
     -- Redis has been restored from a backup, and lacks the jobs that ended since.
-    if own.fence > field('fence') then copies.note_left(own.left) end
+    if own.fence > field('fence') then
+      copies.note_left(own.left)
+      write('unfiltered', own.left, 'fence', own.fence)
+    end
     if own.has_gone_back then write('backfill', now, 'confirmed', 0) end
     return {is_own = true, backfill = field('backfill')}
   end
   if id and (copies.has_left() or math.abs(now - field('seen')) <= PATIENCE) then return {is_own = false} end
+  if id or own then batch.override_full() end
   if id then call('HSET', keys.clock, 'history:' .. id, field('fence')) end
   -- While it was not the installation's, it did not hear of deletions.
   local last_fence = own and own.left > 0 and tonumber(call('HGET', keys.clock, 'history:' .. own.id))
@@ -51,7 +55,7 @@ function M.identify(own)
   if last_fence and own.fence <= last_fence then return {is_own = true, is_outdated = true} end
   if own then
     call('HDEL', keys.clock, 'history:' .. own.id)
-    write('id', own.id, 'seen', now, 'left', own.left, 'fence', own.fence, 'backfill', now)
+    write('id', own.id, 'seen', now, 'left', own.left, 'unfiltered', own.left, 'fence', own.fence, 'backfill', now)
   end
   return {is_own = true, backfill = own and now or 0}
 end
@@ -62,6 +66,7 @@ function M.backfill(origin_name, status, cursor)
   if origin.forks then return '0' end
   local page, ids = call('ZSCAN', origin[status], cursor, 'COUNT', MOST_AUDITED), {}
   for i = 1, #page[2], 2 do ids[#ids + 1] = page[2][i] end
+  batch.override_full()
   if #ids > 0 then copies.changed(ids) end
   return page[1]
 end
@@ -90,13 +95,18 @@ function M.hold(fence)
   if field('fence') == fence then write('held', now) end
 end
 
-function M.confirm(fence, copied, dropped)
+function M.give_up(fence)
+  if field('fence') == fence then call('HDEL', keys.history, 'holder') end
+end
+
+function M.confirm(fence, copied, dropped, put_off)
   if field('fence') ~= fence then return false end
   call('HDEL', keys.history, 'holder')
   write('confirmed', fence)
-  for _, ids in ipairs({copied, dropped}) do
+  for _, ids in ipairs({copied, dropped, put_off}) do
     if #ids > 0 then batch.defer_all('SREM', keys.copying, nil, ids, '') end
   end
+  if #put_off > 0 then copies.changed(put_off) end
   if #copied > 0 then batch.defer_all('ZADD', keys.copied, now, copied, '') end
   if #dropped > 0 then
     batch.defer_all('ZREM', keys.copied, nil, dropped, '')

@@ -91,7 +91,7 @@ async def list_jobs(
     found, total = await _in_redis(store, wanted, _stages(wanted, has_history), place, count + 1)
     is_exact = True
     if has_history and wanted.status in (None, *ENDS):
-        before = None if not cursor else int(cursor[1]) // 1000 * _SPARE + int(cursor[2] or _SPARE)
+        before = None if not cursor else min(max(int(cursor[1]) // 1000, -1), 2**41) * _SPARE + int(cursor[2] or _SPARE)
         copies, copied, is_exact = await _in_history(store, wanted, before, count + 1)
         # The sort is stable, so each source keeps its own order.
         found, total = sorted(found + copies, key=lambda each: each.order, reverse=True), total + copied

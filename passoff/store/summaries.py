@@ -3,14 +3,15 @@
 import re
 import zlib
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
 
+from passoff.files import Files
 from passoff.model.masking import MASK, masked
-from passoff.model.origins import parse_origin
-from passoff.model.record import JobConfig, read_form
-from passoff.model.schema import ANYTHING
+from passoff.model.record import read_form
+from passoff.model.schema import ANYTHING, Place
 from passoff.model.search import Summary, searchable, storable
 from passoff.model.storage import MIB, FileRef
 from passoff.store.checkups import Facts, changed_at, config_in, facts_of, status_in
@@ -51,39 +52,45 @@ def failure_of(exception: str) -> str:
     return (kind + _VARYING.sub("…", message))[:200].strip()
 
 
-async def summarize(store: Store, job: Snapshot, facts: Facts | None = None, *, with_text: bool = True) -> Summary:
+def has_text_in_files(facts: Facts) -> bool:
+    return "form" in config_in(facts) or "result" in facts["state"]
+
+
+async def summarize(
+    store: Store, job: Snapshot, facts: Facts | None = None, *, with_text: bool = True, with_files: bool = True
+) -> Summary:
     facts = facts or facts_of(job)
-    function, exception = parse_origin(facts["origin"]).function, exception_of(job)
-    owner, texts = facts.get("owner"), list[str]()
+    function, exception, owner, text = job.function, exception_of(job), facts.get("owner"), ""
     if with_text:
-        spec, config = await store.catalog.known(function), config_in(facts)
-        with suppress(*_UNREADABLE):
-            _gather(masked(await _form(store, job, config), spec.form if spec else ANYTHING), texts)
-        with suppress(*_UNREADABLE):
-            _gather(masked(await _result(store, job, facts)), texts)
-        _gather([owner, exception, from_json(facts.get("error", "null"))], texts)
-    # No word of a search has a line break, so none matches across two values.
-    text = searchable("\n".join(" ".join(each.split()) for each in dict.fromkeys(texts) if each != MASK))
+        spec = await store.catalog.known(function)
+        make = partial(_text, job, facts, spec.form if spec else ANYTHING, exception)
+        if with_files and has_text_in_files(facts):
+            text = await store.files.run(make, store.files.backend)
+        else:
+            text = make(None)
     failure = exception and failure_of(exception)
     return Summary(job.id, function, status_in(facts), changed_at(facts), owner and storable(owner), failure, text)
 
 
-async def _form(store: Store, job: Snapshot, config: JobConfig) -> Any:
-    if config.get("unread"):
-        return None
-    return await _from_file(store, job, config["form"]) if "form" in config else read_form(job.fields["data"])
+def _text(job: Snapshot, facts: Facts, place: Place, exception: str | None, files: Files | None) -> str:
+    config, texts = config_in(facts), list[str]()
 
+    def from_file(stored: str) -> Any:
+        name, offset, size = FileRef.parse(stored)
+        start = files.read(job.uid, name, offset, min(size, SEARCHED)) if files else b"null"
+        return from_json(start.decode(errors="ignore"), allow_partial="trailing-strings")
 
-async def _result(store: Store, job: Snapshot, facts: Facts) -> Any:
-    if file := facts["state"].get("result"):
-        return await _from_file(store, job, file)
-    return from_json(read_value(facts["result"])) if "result" in facts else None
-
-
-async def _from_file(store: Store, job: Snapshot, stored: str) -> Any:
-    file = FileRef.parse(stored)
-    start = await store.files.read(job.uid, str(file._replace(size=min(file.size, SEARCHED))))
-    return from_json(start.decode(errors="ignore"), allow_partial="trailing-strings")
+    with suppress(*_UNREADABLE):
+        if not config.get("unread"):
+            _gather(
+                masked(from_file(config["form"]) if "form" in config else read_form(job.fields["data"]), place), texts
+            )
+    with suppress(*_UNREADABLE):
+        file = facts["state"].get("result")
+        _gather(masked(from_file(file) if file else from_json(read_value(facts["result"]))), texts)
+    _gather([facts.get("owner"), exception, from_json(facts.get("error", "null"))], texts)
+    # No word of a search has a line break, so none matches across two values.
+    return searchable("\n".join(" ".join(each.split()) for each in dict.fromkeys(texts) if each != MASK))
 
 
 def _gather(value: Any, texts: list[str]) -> None:

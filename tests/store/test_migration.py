@@ -12,6 +12,7 @@ from passoff.files import open_files
 from passoff.store.migrations import session
 from passoff.store.migrations.format1 import migrate
 from tests.store.format1.fixture import FIXTURE, FUNCTIONS, LARGE, SECRET, load
+from tests.support.history import leave, sqlite_in
 from tests.support.servers import serving
 from tests.support.stack import wait_for
 
@@ -96,6 +97,16 @@ def test_a_gateway_migrates_by_itself_and_no_recorded_step_runs_again(stack):
     assert json.loads(delivered.body) == fixture["checkups"]["large result"]
     check_that_it_opens_whole(stack, fixture)
     assert max(client.memory_usage(key, samples=0) for key in stack.redis.all_keys()) < LARGE
+    check_that_it_runs_on(stack, fixture)
+
+
+def test_its_ended_jobs_open_whole_from_the_history(stack):
+    fixture = load(stack)
+    stack.env["PASSOFF_HISTORY"] = sqlite_in(stack)
+    stack.gateway()
+    wait_for(lambda: stack.http.get("/readyz").status_code == 200)
+    leave(stack, *(fixture["jobs"][name] for name in ("finished", "failed", "keyed", "with files", "canceled")))
+    check_that_it_opens_whole(stack, fixture)
     check_that_it_runs_on(stack, fixture)
 
 

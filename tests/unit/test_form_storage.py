@@ -5,6 +5,7 @@ import dataclasses
 import json
 import random
 from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
 
 import pytest
 from pydantic import (
@@ -14,8 +15,10 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    Json,
     RootModel,
     SecretStr,
+    SkipValidation,
     Tag,
     TypeAdapter,
     ValidationError,
@@ -104,7 +107,36 @@ class Nested(BaseModel):
     ] = Plain()
 
 
-MODELS = [Plain, Aliased, Hidden, Before, Wrapped, OwnInit, Open, Closed, Typed, Data, Tree, Nested, dict]
+class Twice(BaseModel):
+    a: Wrapped | None = None
+    b: Wrapped | None = None
+    c: OwnInit | None = None
+    d: OwnInit | None = None
+
+
+class Skipping(BaseModel):
+    a: Closed | SkipJsonSchema[Data] | None = None
+    b: SkipValidation[Plain] = None
+    c: Plain | SkipJsonSchema[Data] | None = None
+
+
+MODELS = [
+    Twice,
+    Skipping,
+    Plain,
+    Aliased,
+    Hidden,
+    Before,
+    Wrapped,
+    OwnInit,
+    Open,
+    Closed,
+    Typed,
+    Data,
+    Tree,
+    Nested,
+    dict,
+]
 
 
 def place_of(model):
@@ -152,7 +184,14 @@ def test_ignored_fields_go_at_any_depth():
 
 
 def test_what_is_secret():
-    class Form(BaseModel, validate_by_name=True):
+    class Login(BaseModel):
+        key: SecretStr
+
+    class Form(BaseModel, validate_by_name=True, json_schema_extra={"anyOf": [{"required": ["w"]}]}):
+        user: str = Field(validation_alias=AliasPath("auth", "user"))
+        key: SecretStr | None = Field(validation_alias=AliasPath("auth", "key"))
+        old_password: str = Field(alias="old")
+        packed: Json[Login]
         word: SecretStr = Field(alias="w")
         deep: SecretStr = Field(validation_alias=AliasPath("outer", "inner"))
         new_password: str
@@ -164,12 +203,23 @@ def test_what_is_secret():
 
     def form(secret):
         typed = {"w": secret, "word": secret, "outer": secret, "new_password": secret, "answers": {"pet": secret}}
+        typed |= {"auth": secret, "old": secret, "packed": secret}
         more = {"PASSWORD": secret, "userPassword": secret, "client-secret": secret, "reset_password": True}
         return typed | {"secret_count": 1, "secret_kind": "a", "secretary": "Bo", "more": more}
 
     assert split_secrets(form("x"), place_of(Form))[0] == form(STARS)
     assert split_secrets({"a": "x"}, place_of(RootModel[dict[SecretStr, str]]))[0] == {}
     assert masked({"a": 1, "since_renamed": "x"}, place_of(Plain)) == {"a": 1, "since_renamed": MASK}
+
+
+@pytest.mark.parametrize("secret", ["pässwörd", 'a "b" c\\d', "correct-horse-battery-staple-" * 3 + "the-end"])
+def test_a_secret_is_hidden_however_it_is_quoted(secret):
+    secrets = Secrets([([], secret)])
+    with pytest.raises(ValidationError) as refused:
+        TypeAdapter(int).validate_python(secret)
+    for text in (json.dumps([secret]), repr(secret.encode()), urlencode({"a": secret}), str(refused.value)):
+        assert STARS in secrets.hide(text)
+        assert secrets.occur_in(json.dumps(text, ensure_ascii=False).encode())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from passoff.model.secrets import has_secret_name
+from passoff.model.schema import has_secret_name
 from passoff_gateway.forms.check import Checker
 
 Schema = dict[str, Any]

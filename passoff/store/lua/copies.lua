@@ -13,8 +13,8 @@ M.SETTLING = 5000
 local LARGEST_FILTER = 2 ^ 24
 
 local installation, known = batch.memoize(function()
-  local id, left = unpack(call('HMGET', keys.history, 'id', 'left'))
-  return {id = id, left = tonumber(left) or 0}
+  local id, left, unfiltered = unpack(call('HMGET', keys.history, 'id', 'left', 'unfiltered'))
+  return {id = id, left = tonumber(left) or 0, unfiltered = tonumber(unfiltered) or 0}
 end)
 
 function M.history_id()
@@ -79,6 +79,8 @@ function M.add_left_keys(digests, over, redis_size)
 end
 
 function M.key_may_have_left(digest)
+  -- The history has jobs that this Redis never knew.
+  if installation(true).unfiltered > now then return true end
   for number = 1, M.has_left() and 2 or 0 do
     if bits_in(number) > 0 then
       local a, b, c = offsets(digest, number)

@@ -39,7 +39,7 @@ return {
   debt = 'passoff:debt:',           -- WINDOW:ADDRESS  string  until the time that it holds: when its bytes are paid off
 
   -- The history. See copies.lua.
-  history = 'passoff:history',      --           hash    for good  id, seen, left, dropped, backfill; the turn to copy
+  history = 'passoff:history',      --           hash    for good  id; times such as `left`; the turn to copy
   uncopied = 'passoff:uncopied',    --           zset    ID -> when it changed, or 0 if it was deleted
   copying = 'passoff:copying',      --           set     the IDs that a gateway is writing to the history
   copied = 'passoff:copied',        --           zset    job       ID -> when

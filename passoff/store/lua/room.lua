@@ -4,7 +4,7 @@ local batch = require('batch')
 
 local M = {}
 
-M.FOR_COPIED, M.FOR_ANONYMOUS, M.FOR_POSTS = 0.5, 0.7, 0.8
+M.FOR_COPIED, M.FILLING, M.FOR_ANONYMOUS, M.FOR_POSTS = 0.5, 0.55, 0.7, 0.8
 local ASSUMED = 2 ^ 30
 
 local memory = batch.memoize(function()

@@ -28,11 +28,13 @@ function M.add_debt(sender, amount)
   call('SET', debt_key(sender), paid_off, 'PXAT', paid_off)
 end
 
--- With a history, what is in Redis can leave it. Returns the debt that was added.
+-- What is in Redis counts for little while it can leave for a history. Returns the debt that was added.
 function M.charge(sender, in_redis, in_files)
   if sender.bytes == 0 then return 0 end
   local share = (in_redis + in_files) / sender.bytes
-  if not copies.history_id() then share = math.max(share, in_redis / (room.size() * SHARE_OF_REDIS)) end
+  if not copies.history_id() or room.is_past(room.FILLING) then
+    share = math.max(share, in_redis / (room.size() * SHARE_OF_REDIS))
+  end
   local amount = math.ceil(math.min(share, 1) * sender.window)
   M.add_debt(sender, amount)
   return amount

@@ -33,6 +33,7 @@ def test_jobs_outlive_a_stop_and_no_process_does(app_folder, start_dev):
 
     dev = start_dev(app_folder)
     wait_for(lambda: dev.checkup(job_id)["status"] == "finished")
+    wait_for(lambda: job_id.encode() in b"".join(map(Path.read_bytes, app_folder.glob(".passoff/history.db*"))))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a process with its parent")

@@ -53,3 +53,5 @@ def test_three_workers_share_300_posts_and_the_jobs_outlive_down(compose):
     assert [compose.checkup(job_id) for job_id in ids] == checkups
     assert compose.ended(unfinished)["status"] == "finished"
     assert compose.exec("gateway", "passoff", "token") == token
+    assert ids[299] in compose.exec("gateway", "passoff", "jobs", "visitor299@example.com")
+    assert "history.db" in compose.exec("gateway", "ls", "/data")

@@ -119,7 +119,7 @@ def test_a_copy_that_is_cut_short_or_overtaken_counts_once(fresh):
         async def begin(holder):
             fresh.redis.client.hset("passoff:history", "held", 0)
             taken = await store.call(history.take(link.id, holder, 0, 10))
-            return Turn(link.id, taken["fence"], taken["confirmed"]), *await copier._read(store, taken["ids"])
+            return Turn(link.id, taken["fence"], taken["confirmed"]), *(await copier._read(store, taken["ids"]))[:2]
 
         frozen = await begin("frozen")
         assert await store.call(history.take(link.id, "other", 0, 10)) is False
@@ -144,6 +144,47 @@ def test_a_database_that_was_restored_from_a_backup_gets_what_it_lacks(fresh):
         assert copied(fresh) == jobs
 
     with_canceled_jobs(fresh, check)
+
+
+def test_a_full_redis_is_emptied_into_a_new_history(fresh):
+    gateway, client = fresh.gateway(PASSOFF_HISTORY=""), fresh.redis.client
+    fresh.worker(SHOP)
+    job = fresh.run("plain")["id"]
+    gateway.stop()
+    client.config_set("maxmemory", 1)
+    fresh.gateway()
+    wait_for(lambda: not client.exists(f"rq:job:{job}"))
+    assert copied(fresh) == [job]
+
+
+def test_a_file_that_cannot_be_read_holds_up_no_other_job(fresh):
+    fresh.up(SHOP)
+    large = fresh.post("plain", {"delay": 600}, words="findable " * 5000)
+    [file] = fresh.stored_files()
+    file.rename(moved := fresh.folder / "moved")
+    file.mkdir()
+    fresh.http.post(f"/jobs/{large}/cancel")
+    leave(fresh, small := fresh.run("plain")["id"])
+    assert copied(fresh) == [small]
+    file.rmdir()
+    moved.rename(file)
+    wait_for(lambda: fresh.http.get("/jobs?q=findable").json()["total"])
+
+
+def test_its_jobs_and_their_keys_outlast_redis(fresh):
+    def post():
+        return fresh.http.post("/f/plain", headers={"Idempotency-Key": "k"}).json().get("id")
+
+    fresh.up(SHOP)
+    job = fresh.end(post())["id"]
+    wait_for(lambda: copied(fresh))
+    for process in (*fresh.gateways, *fresh.workers):
+        process.kill()
+    fresh.redis.client.flushall()
+    fresh.gateways.clear()
+    fresh.up(SHOP)
+    assert fresh.http.get("/readyz").status_code == 200
+    assert (fresh.checkup(job)["status"], post()) == ("finished", job)
 
 
 def test_the_schema_is_migrated_once_and_whole_and_a_newer_one_is_refused(fresh, monkeypatch):

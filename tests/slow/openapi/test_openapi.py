@@ -66,7 +66,7 @@ def test_callback_is_offered_only_by_a_gateway_that_can_sign(stack):
 
     signing = stack.gateway(wait=False, PASSOFF_WEBHOOK_SECRET=SECRET)
     stack.up(DESK)
-    assert options(stack.gateways[1]) == {"priority", "queue", "delay", "at", "expires", "ignorable", "forks"}
+    assert options(stack.gateways[1]) == {"priority", "queue", "delay", "at", "expires", "ignorable", "forks", "owner"}
     assert options(signing.wait_ready()) - options(stack.gateways[1]) == {"callback"}
 
 

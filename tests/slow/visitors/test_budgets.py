@@ -62,6 +62,18 @@ def test_with_no_history_an_address_gets_a_small_share_of_redis(site, function):
     assert site.http.post(f"/f/{function}", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 202
 
 
+def test_and_while_ended_jobs_cannot_leave_for_the_history(site):
+    site.env["PASSOFF_HISTORY"] = sqlite_in(site)
+    site.up(SITE)
+    wait_for(lambda: site.redis.client.exists("passoff:history"))
+    (site.folder / "history").rename(site.folder / "away")
+    fill_redis(site, 0.5)
+    with site.unharmed(), site.visitor("192.0.2.1") as visitor:
+        _, refusal = flood(visitor, "note", json={"text": os.urandom(7000).hex()}, headers={"Prefer": "wait=9"})
+        assert "Too much data" in refusal.text
+    (site.folder / "away").rename(site.folder / "history")
+
+
 def test_an_address_gets_a_tenth_of_the_queue_and_its_places_back(site):
     site.env |= {"PASSOFF_BACKLOG": "200", "PASSOFF_HISTORY": sqlite_in(site)}
     site.up(SITE)

@@ -68,6 +68,7 @@ def test_what_is_too_large_is_refused_at_once(site):
         (POST + b"Cookie: " + b"a" * 20 * MIB + b"\r\n\r\n", 431),
         (POST + b"Cookie: " + b"a" * 70_000 + b"\r\n\r\n", 431),
         (POST + b"A: b\r\n" * MIB + b"\r\n", 431),
+        (b"GET http://x HTTP/1.1\r\n\r\n", 400),
         (b"GET /" + b"a" * 20 * MIB, 431),
         (chunked + b"2\r\n{}\r\n0\r\n" + b"Trailer: b\r\n" * MIB, 431),
         (POST + b"Cookie: " + b"a" * 30_000 + b"\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}", 202),
