@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select
 
 from passoff.history.database import Database
-from passoff.history.tables import SPARE_BITS, TAGGED, counts, jobs, tag, texts
-from passoff.model.search import JobFilter, storable
+from passoff.history.tables import TAGGED, counts, jobs, tag, texts
+from passoff.model.search import SPARE_BITS, JobFilter, storable
 
 _MOST_TRIGRAMS = 40
 

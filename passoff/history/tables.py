@@ -7,9 +7,6 @@ from sqlalchemy import BigInteger, Column, LargeBinary, MetaData, Table, Text
 
 _metadata = MetaData()
 
-SPARE_BITS = 21
-"""A job's `position` is when it ended, in milliseconds, followed by so many bits that set it apart."""
-
 installation = Table(
     "passoff_history",
     _metadata,

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, delete, insert, text, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from passoff.history.database import Database
-from passoff.history.tables import SPARE_BITS, TAGGED, counts, installation, jobs, repeats, tag, texts
-from passoff.model.search import Entry, Turn
+from passoff.history.tables import TAGGED, counts, installation, jobs, repeats, tag, texts
+from passoff.model.search import SPARE_BITS, Entry, Turn
 
 MOST_AT_ONCE = 1024
 

@@ -14,6 +14,9 @@ from passoff.model.options import Owner, as_iso_time
 from passoff.model.spec import QueueName
 from passoff.model.times import millis
 
+SPARE_BITS = 21
+"""A job's position in the history is when it ended, in milliseconds, followed by so many bits that set it apart."""
+
 _ID_PREFIX = re.compile("[A-Za-z0-9_-]+")
 _SHORTEST_PREFIX = 8
 _FAR_FUTURE = 2**42 - 1

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,6 +24,7 @@ R = TypeVar("R")
 
 _QUICK, _SLOW = 4, 120
 """Seconds to wait for the database. The first is under `SETTLING` in lua/copies.lua."""
+_FORGET_AFTER = 10
 _AWAY = "The service cannot reach its history of jobs. Try again in a moment."
 _OTHER = (
     "This gateway's PASSOFF_HISTORY is {}, and the installation keeps its jobs in a history. Give every gateway the "
@@ -109,6 +111,7 @@ class HistoryLink:
         self.fence = self.backfill = 0
         self.problem: str | None = None
         """For the operator. It may name a host."""
+        self._reported = 0.0
         self.is_another = False
 
     def now(self) -> int:
@@ -149,7 +152,7 @@ class HistoryLink:
             log.error("%s%s", "Not ready. " * self.is_another, problem)
         elif self.problem and not problem:
             log.info("The history is in order now")
-        self.problem = problem
+        self.problem, self._reported = problem, time.monotonic()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -192,7 +195,7 @@ class HistoryLink:
         self.backfill = standing.get("backfill", 0)
         if self.is_another:
             self.report(_OTHER.format("another database" if own else "not set"))
-        elif not was_usable:
+        elif not was_usable or time.monotonic() - self._reported > _FORGET_AFTER:
             self.report(None)
 
     def _open(self) -> "Database":

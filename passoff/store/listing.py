@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from passoff.model.checkup import ENDS, JobRow
 from passoff.model.record import Stage
-from passoff.model.search import JobFilter, Summary
+from passoff.model.search import SPARE_BITS, JobFilter, Summary
 from passoff.store import copier, history, overview, snapshots
 from passoff.store.checkups import Facts, brief_checkup, facts_of, find_facts, find_snapshot
 from passoff.store.errors import HistoryAway
@@ -28,7 +28,7 @@ _UNFINISHED: list[Stage] = ["scheduled", "queued", "started", "deferred"]
 _ENDED: list[Stage] = ["finished", "failed", "canceled", "skipped"]
 _CURSOR = re.compile("(-?[0-9]{1,16})_(?:~([0-9]{7})|([A-Za-z0-9_.-]{1,1100}))")
 _PLAIN_WORD = re.compile(r"[!#-\[\]-~]+")
-_SPARE = 2**21
+_SPARE = 2**SPARE_BITS
 _FAILURES_READ = 1000
 
 Place = tuple[int, str]
@@ -91,7 +91,9 @@ async def list_jobs(
     found, total = await _in_redis(store, wanted, _stages(wanted, has_history), place, count + 1)
     is_exact = True
     if has_history and wanted.status in (None, *ENDS):
-        before = None if not cursor else min(max(int(cursor[1]) // 1000, -1), 2**41) * _SPARE + int(cursor[2] or _SPARE)
+        # Only now, so that a job which has ended meanwhile is in one or the other.
+        await copier.catch_up(store)
+        before = min(max(int(cursor[1]) // 1000, -1), 2**41) * _SPARE + int(cursor[2] or _SPARE) if cursor else None
         copies, copied, is_exact = await _in_history(store, wanted, before, count + 1)
         # The sort is stable, so each source keeps its own order.
         found, total = sorted(found + copies, key=lambda each: each.order, reverse=True), total + copied
@@ -125,6 +127,7 @@ async def failure_groups(store: Store, function: str | None, most: int) -> list[
         if await _has_history(store):
             from passoff.history import search
 
+            await copier.catch_up(store)
             groups = await store.history.run(search.failure_groups, function, most)
             return [
                 FailureGroup(*each[:3], _row(store, Snapshot.unpack(each.latest))) for each in groups if each.latest
@@ -144,8 +147,7 @@ async def _has_history(store: Store) -> bool:
     """False if Redis has every job, and the history cannot help."""
     try:
         if store.history.is_set:
-            await copier.catch_up(store)
-            return True
+            return bool(await store.history.require())
         await store.history.require_agreement()
     except HistoryAway:
         if (await store.call(history.state()))["has_left"]:

@@ -38,8 +38,9 @@ async def function(gateway: Gateway, request: Request) -> Response:
     spec = await gateway.function(request, trusted=not sender)
     if request.method != "POST":
         return form_page(spec, gateway.form(spec).shape, f"/f/{spec.name}")
-    size = min(int(request.headers.get("content-length", spec.max_body)), spec.max_body)
-    with gateway.holdings.hold(sender, min(size, most_text(gateway.form(spec).shape, spec.max_body))):
+    size = _declared_size(request)
+    most = most_text(gateway.form(spec).shape, spec.max_body)
+    with gateway.holdings.hold(sender, most if size is None else min(size, most)):
         accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}")
         return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, accepted)
 
@@ -67,11 +68,17 @@ async def accept(
         raise
 
 
+def _declared_size(request: Request) -> int | None:
+    """None for a body that comes in chunks."""
+    if length := request.headers.get("content-length"):
+        return int(length)
+    return None if "transfer-encoding" in request.headers else 0
+
+
 def _reserving(gateway: Gateway, request: Request, post: Post) -> AbstractAsyncContextManager[None]:
-    if (length := request.headers.get("content-length")) is None:
-        is_chunked = "transfer-encoding" in request.headers
-        return posting.reserving(gateway.store, post, post.spec.max_body) if is_chunked else _NOTHING
-    if (size := int(length)) <= _SMALL_POST or size > post.spec.max_body:
+    if (size := _declared_size(request)) is None:
+        return posting.reserving(gateway.store, post, post.spec.max_body)
+    if size <= _SMALL_POST or size > post.spec.max_body:
         return _NOTHING
     if (space := gateway.store.disk.of_files()) and not space.has_room(size, anonymous=bool(post.sender)):
         raise Refused({"refused": "disk"})
