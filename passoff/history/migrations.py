@@ -37,7 +37,10 @@ def _first(is_sqlite: bool) -> list[str]:
             PRIMARY KEY (function, status, failure))""",
         "CREATE INDEX passoff_counts_empty ON passoff_counts (count) WHERE count = 0",
         *(
-            ["CREATE VIRTUAL TABLE passoff_texts USING fts5(text, tokenize='trigram case_sensitive 1', detail=none)"]
+            [
+                "CREATE VIRTUAL TABLE passoff_texts USING fts5(text, tokenize='trigram case_sensitive 1', detail=none)",
+                "CREATE VIRTUAL TABLE passoff_trigrams USING fts5vocab(passoff_texts, row)",
+            ]
             if is_sqlite
             else [
                 "CREATE EXTENSION IF NOT EXISTS pg_trgm",

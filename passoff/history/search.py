@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select
 
 from passoff.history.database import Database
-from passoff.history.tables import TAGGED, counts, jobs, tag, texts
+from passoff.history.tables import TAGGED, counts, jobs, tag, texts, trigrams
 from passoff.model.search import SPARE_BITS, JobFilter, storable
 
-_MOST_TRIGRAMS = 40
+_MOST_TRIGRAMS, _MOST_CHOICES, _COMMON = 40, 500, 50_000
 
 
 class Hit(NamedTuple):
@@ -85,10 +85,8 @@ def _queries(connection: Connection, wanted: JobFilter) -> list[tuple[Select[Any
         by_text = by_text.where(*(texts.c.text.contains(word, autoescape=True) for word in wanted.words))
     else:
         by_text = by_text.where(*(func.instr(texts.c.text, word) > 0 for word in wanted.words))
-        terms = [*_trigrams(wanted.words), *(tag(name, value) for name in TAGGED if (value := getattr(wanted, name)))]
-        if leader == "q" and terms:
-            quoted = " ".join('"' + term.replace('"', '""') + '"' for term in terms)
-            by_text = by_text.where(literal_column(texts.name).op("MATCH")(quoted))
+        if leader == "q" and (needed := _index_query(connection, wanted)):
+            by_text = by_text.where(literal_column(texts.name).op("MATCH")(needed))
     queries: list[Any] = [(by_text, jobs.c.position if wanted.owner else texts.c.rowid)]
     if wanted.ids:
         queries.append((query.where(jobs.c.id.between(*wanted.ids)), jobs.c.position + 0))
@@ -100,6 +98,24 @@ def _unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
     return column.concat("")
 
 
-def _trigrams(words: list[str]) -> list[str]:
-    found = list(dict.fromkeys(word[start : start + 3] for word in words for start in range(len(word) - 2)))
-    return found[:: len(found) // _MOST_TRIGRAMS + 1]
+def _index_query(connection: Connection, wanted: JobFilter) -> str:
+    """For FTS5: trigrams that every match has."""
+    found = list(dict.fromkeys(word[start : start + 3] for word in wanted.words for start in range(len(word) - 2)))
+    needed = [[trigram] for trigram in found[:: len(found) // _MOST_TRIGRAMS + 1]]
+    needed += ([tag(name, value)] for name in TAGGED if (value := getattr(wanted, name)))
+    if not found:
+        needed += filter(None, (_starting_with(connection, word) for word in wanted.words[:3]))
+    quoted = (['"' + trigram.replace('"', '""') + '"' for trigram in choices] for choices in needed)
+    return " AND ".join(f"({' OR '.join(choices)})" for choices in quoted)
+
+
+def _starting_with(connection: Connection, word: str) -> list[str]:
+    """For a word that is shorter than a trigram. None are needed if it is common, since a scan soon meets it."""
+    query = select(trigrams).where(trigrams.c.term >= word, trigrams.c.term <= word + "\U0010ffff" * 2)
+    found, texts_with = [word.ljust(3, "\n")], 0
+    with connection.execute(query) as rows:
+        for trigram, count in rows:
+            found.append(trigram)
+            if (texts_with := texts_with + count) > _COMMON or len(found) > _MOST_CHOICES:
+                return []
+    return found

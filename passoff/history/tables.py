@@ -35,6 +35,8 @@ jobs = Table(
 
 texts = Table("passoff_texts", _metadata, Column("rowid", BigInteger), Column("text", Text))
 """By the job's position."""
+trigrams = Table("passoff_trigrams", _metadata, Column("term", Text), Column("doc", BigInteger))
+"""Only in SQLite: those that the texts have, and in how many."""
 
 
 @lru_cache(maxsize=1024)

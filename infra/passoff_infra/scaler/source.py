@@ -62,9 +62,10 @@ def _recipe(folder: Path) -> str:
     lines = ["ARG PASSOFF_IMAGE", "ARG BASE", "FROM ${PASSOFF_IMAGE} AS passoff", "FROM ${BASE}", "USER root"]
     if (folder / "Dockerfile").exists():
         lines.append("COPY --from=passoff /src /opt/source")
-        lines.append(
-            f"RUN cd / && python3 -c 'import passoff' 2>/dev/null || {pip} -r /opt/source/requirements.txt /opt/source"
-        )
+        # A worker needs no history, and the image may have its own versions of those packages.
+        pins = "grep -v -e ^sqlalchemy -e ^psycopg /opt/source/requirements.txt >/opt/source/worker.txt"
+        install = f"{pins} && {pip} --no-deps -r /opt/source/worker.txt /opt/source"
+        lines.append(f"RUN cd / && python3 -c 'import passoff' 2>/dev/null || ({install})")
     if (folder / "requirements.txt").exists():
         # Before the code, so that an edit does not install them again.
         lines += ["COPY requirements*.txt /opt/function/", f"RUN {pip} -r /opt/function/requirements.txt"]

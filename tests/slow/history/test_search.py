@@ -44,7 +44,7 @@ def test_a_job_is_found_by_anything_but_a_secret(any_shop, client):
     found_by = {
         (ada,): [
             *("ada.l@example.com", " ADA.L@EXAMPLE.COM ", "ada.l", "REF-moc.elpmaxe", "row4999", "STRASSE ünter"),
-            *('"straße ""ünter"', "100%", "a_b", "田中", "back\\slash", "U\u0308nter", ada, ada[:8]),
+            *('"straße ""ünter"', "100%", "a_b", "田中", "田", "l 中", "back\\slash", "U\u0308nter", ada, ada[:8]),
         ],
         (bo,): ["ConnectionError", "carrier refused bo@", '"refused parcel"', "went wrong"],
         (waiting,): ["CY@example", waiting[:8]],
