@@ -10,6 +10,8 @@ from sqlalchemy import create_engine
 from tests.support.stack import wait_for
 
 MIB = 2**20
+HEADERS = (n.to_bytes(2) for n in range(0x800, 0x7900) if n & 0xF20 == 0x800 and n % 31 == 0)
+ZLIB = re.compile(b"|".join(map(re.escape, HEADERS)))
 
 
 def sqlite_in(stack):
@@ -90,7 +92,7 @@ def holds(contents, text):
 
 def _layers(content, depth=3):
     yield content
-    for found in re.finditer(rb"[\x38\x78][\x01\x11\x4f\x5e\x9c\xda]", content) if depth else ():
+    for found in ZLIB.finditer(content) if depth else ():
         with suppress(zlib.error):
             yield from _layers(zlib.decompressobj().decompress(content[found.start() : found.start() + MIB]), depth - 1)
     for run in set(re.findall(rb"[A-Za-z0-9+/]{16,}={0,2}", content)) if depth else ():

@@ -1,4 +1,4 @@
-"""The routes that are the same in every installation. Pages for people are left out."""
+"""The routes that are the same in every installation."""
 
 from passoff.model.search import JobFilter
 from passoff_gateway.openapi.parts import TOKEN, TOKEN_OPTIONAL, Json, parameter, problems, ref, reply
@@ -49,8 +49,14 @@ PATHS: Json = {
     "/readyz": {"get": _operation("readiness", "probes", "Whether Redis answers too", _OK, 503)},
 }
 
+
+def _without_format(schema: Json) -> Json:
+    """A time may be a date alone, or lack its offset."""
+    return {keyword: rule for keyword, rule in schema.items() if keyword != "format"}
+
+
 _FILTERS = [
-    parameter(name, "query", f"It must be {schema['description']}.", schema["anyOf"][0])
+    parameter(name, "query", f"It must be {schema['description']}.", _without_format(schema["anyOf"][0]))
     for name, schema in JobFilter.model_json_schema()["properties"].items()
 ]
 _PAGING = [
@@ -63,11 +69,14 @@ _DELETED = reply("Nothing of them is left.", ref("Deleted"))
 OPERATOR_PATHS: Json = {
     "/jobs": {
         "get": _operation("list", "jobs", "List and search jobs", _PAGE, 401, 422, 503, security=TOKEN)
-        | {"parameters": [*_FILTERS, *_PAGING]},
+        | {"parameters": [*_FILTERS, *_PAGING], "description": "A blank filter counts as none."},
         "delete": _operation("delete_all", "jobs", "Delete all that match", _DELETED, 401, 422, 503, security=TOKEN)
-        | {"parameters": _FILTERS, "description": "It needs at least one filter."},
+        | {"parameters": _FILTERS, "description": "It needs at least one filter, and refuses a blank one."},
     },
-    "/jobs/{id}": {"delete": _on_job("delete", "Delete a job", _DELETED, 401, 409, security=TOKEN)},
+    "/jobs/{id}": {
+        "get": _on_job("page", "A job's progress page", reply("For people.", {"type": "string"}, "text/html")),
+        "delete": _on_job("delete", "Delete a job", _DELETED, 401, 409, security=TOKEN),
+    },
     "/jobs/{id}/retry": {
         "post": _on_job("retry", "Resume a failed or canceled job", _CHECKUP, 401, 409, 422, security=TOKEN)
         | {"parameters": [_ID, _FORCE]}

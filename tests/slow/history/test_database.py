@@ -177,7 +177,7 @@ def test_its_jobs_and_their_keys_outlast_redis(fresh):
 
     fresh.up(SHOP)
     job = fresh.end(post())["id"]
-    wait_for(lambda: copied(fresh))
+    wait_for(lambda: fresh.redis.client.exists("passoff:copied"))
     for process in (*fresh.gateways, *fresh.workers):
         process.kill()
     fresh.redis.client.flushall()

@@ -88,6 +88,17 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
         [[operations]]
         include-name = "POST /f/private"
         checks.positive_data_acceptance.expected-statuses = ["2xx", "413"]
+
+        # The filters' rules for times and blanks are stated in words. No deletion may take the others' job.
+        [[operations]]
+        include-path = "/jobs"
+        parameters = {{ "query.function" = "none" }}
+        checks.positive_data_acceptance.expected-statuses = ["2xx", "422"]
+        checks.negative_data_rejection.enabled = false
+
+        [[operations]]
+        include-name = "DELETE /jobs/{{id}}"
+        parameters = {{ "path.id" = "{site.run("ship")["id"]}" }}
     """)
     command = [PYTHON, "-m", "schemathesis.cli", "run", f"{site.url}/openapi.json", "--max-examples", "5"]
     run = subprocess.run(command, cwd=tmp_path, env=site.env, capture_output=True, text=True)

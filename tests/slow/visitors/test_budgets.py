@@ -16,7 +16,7 @@ from tests.support.stack import wait_for
 def flood(visitor, function, **request):
     """Returns how many posts got through, and the refusal."""
     for count in range(5000):
-        if (reply := visitor.post(f"/f/{function}", **request)).status_code != 202:
+        if (reply := visitor.post(f"/f/{function}", **request)).is_error:
             return count, reply
     raise AssertionError("It was never refused.")
 
@@ -51,12 +51,8 @@ def test_with_no_history_an_address_gets_a_small_share_of_redis(site, function):
     site.redis.client.config_set("maxmemory", 64 * MIB)
     site.up(SITE)
     with site.unharmed(), site.visitor("192.0.2.1") as visitor:
-
-        def is_out_of_bytes():
-            _, refusal = flood(visitor, function, json={"text": os.urandom(7000).hex()}, headers={"Prefer": "wait=9"})
-            return "Too much data" in refusal.text and refusal
-
-        refusal = wait_for(is_out_of_bytes, 100)
+        _, refusal = flood(visitor, function, json={"text": os.urandom(7000).hex()}, headers={"Prefer": "wait=9"})
+        assert "Too much data" in refusal.text
         assert (refusal.status_code, int(refusal.headers["retry-after"]) > 0) == (429, True)
     assert used(site) < 12 * MIB
     assert site.http.post(f"/f/{function}", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 202
