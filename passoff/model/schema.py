@@ -18,7 +18,10 @@ Schema = dict[str, Any]
 
 KEYWORDS = ("x-ignores", "x-names", "x-whole")
 
-_SECRET_NAME = re.compile(r"(?:^|[_\-. ])(?i:password|passwd|passphrase|secret)(?![a-z])|[a-z]Password")
+_SECRET_NAME = re.compile(
+    r"(?i:passw(?:or)?[dt](?!less)|passphrase|passcode|^(?:(?:user|db|admin|new|old)[_\-. ]?)?(?:pass|pw)$)"
+    r"|(?:^|[_\-. ])(?i:secret|pwd)(?![a-z])|[a-z](?:Secret|Pwd)(?![a-z])"
+)
 _NO_TEXT = {"enum", "const", "x-upload"}
 _OF_OTHERS = {"$ref", "anyOf", "oneOf", "allOf"}
 

@@ -20,6 +20,9 @@ SPARE_BITS = 21
 _ID_PREFIX = re.compile("[A-Za-z0-9_-]+")
 _SHORTEST_PREFIX = 8
 _FAR_FUTURE = 2**42 - 1
+_LINK = re.compile(r"\S*/(?:jobs|checkup)/([A-Za-z0-9_-]+)(?:[/?#]\S*)?")
+_PLAIN: dict[int, str | None] = dict.fromkeys([*range(0x300, 0x370), 0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+_PLAIN |= dict.fromkeys((0x2018, 0x2019), "'") | dict.fromkeys((0x201C, 0x201D, 0x201E), '"')
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -28,8 +31,18 @@ def storable(text: str) -> str:
 
 
 def searchable(text: str) -> str:
-    """Both sides of a search go through this."""
-    return unicodedata.normalize("NFC", storable(text)).casefold()
+    """Both sides of a search go through this. Case, Latin accents and the style of quotes do not count."""
+    if text.isascii():
+        return storable(text).lower()
+    plain = unicodedata.normalize("NFD", storable(text).casefold()).translate(_PLAIN)
+    return unicodedata.normalize("NFC", plain)
+
+
+def _as_typed(text: str) -> str:
+    """A job's link stands for its id."""
+    if _UNSTORABLE.search(text) or not searchable(text).strip():
+        raise ValueError("Not text.")
+    return link[1] if (link := _LINK.fullmatch(text)) else text
 
 
 @dataclass(slots=True)
@@ -87,7 +100,9 @@ class JobFilter(BaseModel):
         default=None, description="one of queued, scheduled, started, finished, failed, canceled and skipped"
     )
     owner: Owner | None = Field(default=None, description="text of 1 to 200 characters")
-    q: str | None = Field(default=None, min_length=1, max_length=300, description="text of 1 to 300 characters")
+    q: Annotated[str, Field(max_length=300), AfterValidator(_as_typed)] | None = Field(
+        default=None, description="text of 1 to 300 characters"
+    )
     failure: str | None = Field(default=None, min_length=1, max_length=300, description="the name of a failure group")
     since: _Time = Field(default=None, description=_TIME)
     until: _Time = Field(default=None, description=_TIME)
@@ -95,9 +110,13 @@ class JobFilter(BaseModel):
     @cached_property
     def words(self) -> list[str]:
         """Each must be somewhere in the job's text. What is in double quotes is one word."""
-        text = searchable(self.q or "").translate({0x201C: '"', 0x201D: '"', 0x201E: '"'})
-        found = (" ".join(quoted.split()) or plain for quoted, plain in re.findall(r'"([^"]*[^"\s][^"]*)"|(\S+)', text))
-        return list(dict.fromkeys(found)) or ([text] if self.q else [])
+        found = re.findall(r'"([^"]*[^"\s][^"]*)"|(\S+)', searchable(self.q or ""))
+        # A pasted address often comes with what stood around it.
+        words = (
+            " ".join(quoted.split()) or plain.strip("<>()[],;").removeprefix("mailto:").rstrip(".") or plain
+            for quoted, plain in found
+        )
+        return list(dict.fromkeys(words))
 
     @cached_property
     def ids(self) -> tuple[str, str] | None:

@@ -132,4 +132,6 @@ def _is_secret(key: str | int, value: object, place: Place) -> bool:
         return False
     if value is None or value == "" or isinstance(value, bool):
         return False
+    if isinstance(value, list) and str(key).lower().endswith(("password", "passwords")):
+        return bool(value)
     return place.is_secret or place.is_untyped or (isinstance(value, str) and not (place.is_file or place.is_choice))

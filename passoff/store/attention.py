@@ -79,7 +79,8 @@ def _of_room(store: Store, found: Health, refusing: list[NoRoom]) -> Iterator[Co
 
 def _of_history(store: Store, copying: history.State) -> Iterator[Concern]:
     if store.history.problem:
-        yield _concern("history", "The history cannot be used", store.history.problem)
+        partial = "\nCounts and lists lack the jobs that have left Redis." * copying["has_left"]
+        yield _concern("history", "Ended jobs cannot be copied", store.history.problem + partial)
     elif copying["behind"] > _FAR_BEHIND:
         detail = "Until they are copied they stay in Redis, and no list or search shows them."
         yield _concern("history", f"The history is {copying['behind']:,} jobs behind", detail)

@@ -12,7 +12,7 @@ from passoff.model.checkup import ENDS, Status
 from passoff.model.origins import parse_origin
 from passoff.model.record import Stage
 from passoff.model.times import iso
-from passoff.store import closing, copier
+from passoff.store import closing, copier, history
 from passoff.store.errors import HistoryAway
 from passoff.store.operation import as_map, operation
 from passoff.store.store import Store
@@ -62,6 +62,8 @@ class Overview(TypedDict):
     workers: list[WorkerRow]
     images: list[ImageRow]
     suspended: bool
+    is_partial: bool
+    """The history is away, so the counts lack the jobs that have left Redis."""
     closing: closing.ClosingSummary
 
 
@@ -185,6 +187,7 @@ async def overview(store: Store) -> Overview:
         "workers": workers,
         "images": from_json(found["images"]) if found["images"] else [],
         "suspended": found["suspended"],
+        "is_partial": ended is None and (await store.call(history.state()))["has_left"],
         "closing": await store.call(closing.summary()),
     }
 

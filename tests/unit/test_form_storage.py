@@ -205,6 +205,10 @@ def test_what_is_secret():
         typed = {"w": secret, "word": secret, "outer": secret, "new_password": secret, "answers": {"pet": secret}}
         typed |= {"auth": secret, "old": secret, "packed": secret}
         more = {"PASSWORD": secret, "userPassword": secret, "client-secret": secret, "reset_password": True}
+        more |= dict.fromkeys(
+            ["clientSecret", "newpassword", "passwords", "pwd", "pass", "user_pass", "Passwort"], secret
+        )
+        more |= dict.fromkeys(["boarding_pass", "passport", "passwordless", "secretion"], "shown")
         return typed | {"secret_count": 1, "secret_kind": "a", "secretary": "Bo", "more": more}
 
     assert split_secrets(form("x"), place_of(Form))[0] == form(STARS)

@@ -11,7 +11,7 @@ from passoff.model.checkup import ENDS
 from passoff.model.masking import masked
 from passoff.model.search import JobFilter
 from passoff.model.spec import FunctionSpec
-from passoff.store import details, listing
+from passoff.store import checkups, details, listing
 from passoff.store.attention import report
 from passoff.store.errors import HistoryAway
 from passoff.store.overview import overview as read_overview
@@ -22,6 +22,7 @@ from passoff_gateway.admin.render import ASSETS, page
 from passoff_gateway.admin.timeline import timeline
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
+from passoff_gateway.routes.downloads import send_output
 from passoff_gateway.routes.jobs import NO_RETRY, known
 from passoff_gateway.routes.operator import filled_in, read_filter
 from passoff_gateway.routes.site import send_versioned
@@ -61,23 +62,27 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
     store, query = gateway.store, request.query_params
     if (query.get("status") or STATUSES[0]) not in STATUSES:
         raise Problem(404, f"There is no such status. A job is one of: {', '.join(STATUSES)}.")
-    wanted, given = filter_in(request)
+    names = {function["name"] for function in (await read_overview(store))["functions"]}
+    form = {"functions": sorted(names | {query.get("function", "")} - {""}), "statuses": STATUSES}
+    try:
+        wanted, given = filter_in(request)
+    except Problem as problem:
+        return page("jobs.html", 422, problem=problem.detail, given=dict(query), **form)
     try:
         found, is_partial = await listing.list_jobs(store, wanted, query.get("after")), False
     except HistoryAway:
         found, is_partial = await listing.list_jobs(store, wanted, query.get("after"), redis_only=True), True
-    names = {function["name"] for function in (await read_overview(store))["functions"]}
     return page(
         "jobs.html",
+        problem=None,
         found=found,
         is_partial=is_partial,
         given=given,
         # A search of Redis reads every job there, which is too much to do again and again.
         is_live=wanted.is_by_place or bool(store.history.id and wanted.status in ENDS),
-        functions=sorted(names | {wanted.function} if wanted.function else names),
-        statuses=STATUSES,
         after=query.get("after"),
         notices=_counts(request, _NOTICES),
+        **form,
     )
 
 
@@ -112,8 +117,15 @@ def _job_page(detail: details.Detail, spec: FunctionSpec | None, now: float, ref
         log=detail.past["log"],
         traceback=detail.past["traceback"],
         refusal=refusal,
+        # The sign-in opens nothing outside /admin, and the job may need the token.
+        downloads_at="/admin",
         no_retry=NO_RETRY.get(detail.no_retry or ""),
     )
+
+
+async def download(gateway: Gateway, request: Request) -> Response:
+    facts = known(await checkups.find_facts(gateway.store, request.path_params["id"], brief=True))
+    return await send_output(gateway.store, facts, request.path_params["name"])
 
 
 async def asset(gateway: Gateway, request: Request) -> Response:

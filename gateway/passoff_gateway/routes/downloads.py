@@ -9,7 +9,7 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from passoff.store import checkups
+from passoff.store import Store, checkups
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import PRIVATE
@@ -20,8 +20,10 @@ _MISSING = "This job has no such file."
 
 
 async def download(gateway: Gateway, request: Request) -> Response:
-    store, filename = gateway.store, request.path_params["name"]
-    facts = await find_facts(gateway, request)
+    return await send_output(gateway.store, await find_facts(gateway, request), request.path_params["name"])
+
+
+async def send_output(store: Store, facts: checkups.Facts, filename: str) -> Response:
     if not (name := await checkups.find_output(store, facts, filename)):
         raise Problem(404, _MISSING)
     try:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
-from typing import cast, get_args
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,7 +10,7 @@ from starlette.responses import Response
 from passoff.model.checkup import ENDS, Checkup
 from passoff.model.spec import FunctionSpec
 from passoff.store import Refused, StoreAway, checkups, posting
-from passoff.store.errors import HistoryAway, NoRoom
+from passoff.store.errors import HistoryAway
 from passoff.store.posting import Post
 from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.forms.body import Body, most_text, read_body
@@ -60,8 +59,8 @@ async def accept(
                 post.form, post.form_key = await form.read(body)
                 return await _post(gateway, post, uploads, body)
     except (Problem, Refused, StoreAway) as error:
-        if isinstance(error, Refused) and error.reason in get_args(NoRoom):
-            gateway.refusals.note(cast(NoRoom, error.reason))
+        if isinstance(error, Refused):
+            gateway.refusals.note(error.reason)
         problem = error if isinstance(error, Problem) else from_store(error)
         if body and wants_page(request) and isinstance(body.content, list) and problem.status in (422, 429, 503):
             return await asyncio.to_thread(refused_form_page, spec, form.shape, action, body.content, problem)

@@ -31,7 +31,8 @@ class _Snapshot:
         jobs = GaugeMetricFamily("passoff_jobs", "Jobs that are kept, by status.", labels=["function", "status"])
         for function in functions:
             for status, count in sorted(function["jobs"].items()):
-                jobs.add_metric([function["name"], status], count)
+                if not (self.now["is_partial"] and status in ENDS):
+                    jobs.add_metric([function["name"], status], count)
         yield jobs
         yield _gauge("workers", "Workers that serve it.", "function", {f["name"]: f["workers"] for f in functions})
         yield _gauge("queue_depth", "Jobs and forks in line.", "queue", {q["name"]: q["depth"] for q in queues})

@@ -45,7 +45,7 @@ def show_jobs(jobs: Iterator[JobRow], most: int | None, *, as_json: bool) -> Non
             *(job["id"], job["function"], job["status"], job["owner"] or ""),
             job["updated_at"][:19].replace("T", " "),
             "" if job["duration_seconds"] is None else f"{job['duration_seconds']:.1f} s",
-            shorten(job["exception"] or job["waiting"] or job["message"] or "", 70, placeholder="…"),
+            shorten(job["exception"] or job["waiting"] or "", 70, placeholder="…"),
         ]
         for job in islice(jobs, most)
     ]

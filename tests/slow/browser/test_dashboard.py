@@ -84,6 +84,13 @@ def test_an_operator_finds_a_job_by_an_email_address_reads_its_error_and_deletes
     assert [desk.http.get(f"/checkup/{each}").status_code for each in (job, other)] == [404, 200]
 
 
+def test_an_owned_jobs_file_can_be_downloaded(desk, signed_in):
+    page = signed_in(f"/admin/jobs/{desk.end(desk.post('invoice', {'owner': 'ada'}))['id']}")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="receipt.txt").click()
+    assert download.value.path().read_text() == "Paid"
+
+
 def test_the_run_button_posts_a_private_functions_form(signed_in):
     page = signed_in("/admin")
     page.get_by_role("link", name="Run register").click()

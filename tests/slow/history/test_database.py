@@ -58,6 +58,7 @@ def test_while_it_is_away_jobs_stay_in_redis_and_none_is_missing(fresh):
         assert fresh.http.get("/readyz").status_code == 200
         assert "Only the jobs that are in Redis are shown. 1 job" in words(fresh, "/admin/jobs")
         assert fresh.checkup(new)["status"] == "finished"
+        assert 'passoff_jobs{function="plain",status="finished"}' not in fresh.http.get("/metrics").text
     leave(fresh, new)
     assert copied(fresh) == sorted([left, new])
     assert post("old").json()["id"] == left
@@ -130,6 +131,19 @@ def test_a_copy_that_is_cut_short_or_overtaken_counts_once(fresh):
         assert not await link.run(write, *frozen)
         assert copied(fresh) == jobs[1:]
         assert sql(fresh, "SELECT * FROM passoff_counts") == [("f", "canceled", "", 2)]
+
+    with_canceled_jobs(fresh, check)
+
+
+def test_a_job_that_has_changed_since_its_copy_stays_until_it_is_copied_again(fresh):
+    async def check(store, jobs):
+        await copier.catch_up_fully(store)
+        await control.retry(store, jobs[0])
+        await control.cancel(store, jobs[0])
+        fresh.redis.client.zadd("passoff:copied", dict.fromkeys(jobs, 1))
+        fill_redis(fresh, 0.53)
+        await store.call(history.evict(store.history.id))
+        assert [fresh.redis.client.exists(f"rq:job:{job}") for job in jobs] == [1, 0, 0]
 
     with_canceled_jobs(fresh, check)
 

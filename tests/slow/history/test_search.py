@@ -44,7 +44,22 @@ def test_a_job_is_found_by_anything_but_a_secret(any_shop, client):
     found_by = {
         (ada,): [
             *("ada.l@example.com", " ADA.L@EXAMPLE.COM ", "ada.l", "REF-moc.elpmaxe", "row4999", "STRASSE ünter"),
-            *('"straße ""ünter"', "100%", "a_b", "田中", "田", "l 中", "back\\slash", "U\u0308nter", ada, ada[:8]),
+            *(
+                '"straße ""ünter"',
+                "100%",
+                "a_b",
+                "田中",
+                "田",
+                "l 中",
+                "back\\slash",
+                "U\u0308nter",
+                "unter",
+                "Ada <ada.l@example.com>,",
+                "mailto:ada.l@example.com\u200b",
+                f"https://shop.example/jobs/{ada}?x",
+                ada,
+                ada[:8],
+            ),
         ],
         (bo,): ["ConnectionError", "carrier refused bo@", '"refused parcel"', "went wrong"],
         (waiting,): ["CY@example", waiting[:8]],
@@ -69,6 +84,8 @@ def test_a_job_is_found_by_anything_but_a_secret(any_shop, client):
     assert ids(client, owner="user 7") == [waiting, ada]
     assert ids(client, owner="user") == []
     assert ids(client, owner="user 7", status="finished", q="example") == [ada]
+    assert "The filter since must be" in any_shop.http.get("/admin/jobs?since=yesterday&q=kept").text
+    assert 'value="kept"' in any_shop.http.get("/admin/jobs?since=yesterday&q=kept").text
     assert ids(client, function="plain") == [stock]
     assert ids(client, function="order", status="failed", q="example") == [bo]
     assert ids(client, until=between) == ids(client, until=between.replace(tzinfo=None)) == [ada]
@@ -156,6 +173,8 @@ def test_a_mistaken_filter_deletes_nothing(any_shop, client):
         "",
         "q=",
         "q=+",
+        "q=%00",
+        "q=%E2%80%8B",
         "function=plain&owner=",
         "function=plain&stauts=failed",
         "until=31.01.2030",

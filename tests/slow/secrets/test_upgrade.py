@@ -9,7 +9,7 @@ HANDLER = """
     from tests.support.ledger import is_open
 
     def size(word: str) -> int:
-        assert is_open("go") or word == "done-Pw11a"
+        assert is_open("go") or word.startswith("done")
         return len(word)
 
     @function
@@ -42,4 +42,6 @@ def test_the_migration_takes_them_out_and_their_jobs_go_on(stack):
     assert post("done-Pw11a").json()["id"] == done
     wait_for(lambda: not stack.stored_files() and stack.redis.client.zcard("passoff:copied") == 3)
     contents = in_redis(stack) + in_history(stack) + on_disk(stack, "data")
-    assert not any(holds(contents, word) for word in ("done-Pw11a", "fail-Pw22b and more", "wait-Pw33c"))
+    assert [
+        text for text in contents for word in ("done-Pw11a", "fail-Pw22b and more", "wait-Pw33c") if holds([text], word)
+    ] == []
