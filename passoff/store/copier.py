@@ -14,7 +14,6 @@ from passoff.process.background import Work, in_background
 from passoff.store import history, snapshots
 from passoff.store.checkups import Facts, changed_at, config_in, facts_of
 from passoff.store.errors import FilesAway, HistoryAway, StoreAway
-from passoff.store.maintenance import list_origins
 from passoff.store.snapshots import PARTS, Snapshot
 from passoff.store.store import Store
 from passoff.store.summaries import has_text_in_files, summarize
@@ -87,11 +86,11 @@ async def _expire(store: Store) -> None:
 
 async def _backfill(store: Store) -> None:
     began = store.history.backfill
-    for key in await store.call(list_origins()):
+    for origin in await store.call(history.origins()):
         for status in ("finished", "failed", "canceled"):
             cursor = None
             while cursor != "0":
-                cursor = await store.call(history.backfill(key.removeprefix("rq:queue:"), status, cursor or "0"))
+                cursor = await store.call(history.backfill(origin, status, cursor or "0"))
     await store.call(history.backfilled(began))
     store.history.backfill = 0
 

@@ -60,10 +60,13 @@ function M.identify(own)
   return {is_own = true, backfill = own and now or 0}
 end
 
+function M.origins()
+  return require('overview').own_origins()
+end
+
 -- Lists the jobs of one registry for copying, a slice at a time.
 function M.backfill(origin_name, status, cursor)
   local origin = queues.origin(origin_name)
-  if origin.forks then return '0' end
   local page, ids = call('ZSCAN', origin[status], cursor, 'COUNT', MOST_AUDITED), {}
   for i = 1, #page[2], 2 do ids[#ids + 1] = page[2][i] end
   batch.override_full()

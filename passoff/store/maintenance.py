@@ -37,7 +37,7 @@ def _skip_stale() -> bool: ...
 @operation
 def _clear_deleted() -> bool: ...
 @operation
-def list_origins() -> list[str]: ...
+def _list_origins() -> list[str]: ...
 @operation
 def _tend_origins(queue_keys: list[str]) -> _Tended: ...
 
@@ -73,7 +73,7 @@ async def clear_up_after_deleted_jobs(store: Store) -> None:
 
 async def tend_queues(store: Store) -> None:
     """Queues due jobs, trims the registries, and takes in what RQ's own tools have done."""
-    queue_keys = await store.call(list_origins())
+    queue_keys = await store.call(_list_origins())
     while queue_keys:
         tended = await store.call(_tend_origins(queue_keys[:_ORIGINS_AT_ONCE]))
         # With strays adopted, there may be more behind them.
