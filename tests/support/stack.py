@@ -12,6 +12,7 @@ import tempfile
 import textwrap
 import time
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -44,10 +45,19 @@ def wait_for(condition, timeout=30, what=None):
     return value
 
 
+def _own_ports():
+    """A port is bound a while after it is chosen, so each of pytest's processes goes round a range of its own."""
+    first = 10000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10)
+    start = first + int.from_bytes(os.urandom(2)) % 2000
+    return cycle([*range(start, first + 2000), *range(first, start)])
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
     """Below the range of ports for outgoing connections, one of which could take it during a restart."""
-    while True:
-        port = 10000 + int.from_bytes(os.urandom(2)) % 20000
+    for port in _PORTS:
         with suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
             return port
