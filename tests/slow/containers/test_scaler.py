@@ -91,7 +91,7 @@ def test_a_new_app_runs_outside_the_checkout_and_keeps_its_secrets(app):
     ]
     assert published == [("gateway", "127.0.0.1")]
     assert app.exec("worker", "ls", "-A", "functions/hello").split() == ["handler.py"]
-    assert app.token in app.exec("gateway", "sh", "-c", "find /data -type f -exec cat {} +")
+    assert app.token in app.exec("gateway", "cat", "/data/token")
     assert app.token not in app.exec("worker", "sh", "-c", "env; find /data /files -type f -exec cat {} +")
 
 

@@ -90,7 +90,7 @@ def test_after_keep_nothing_of_a_job_remains(stack):
     wait_for(lambda: all(stack.http.get(f"/checkup/{job}").status_code == 404 for job in jobs))
     stack.open_gate("go")
     worker.stop()
-    assert wait_for(lambda: all("minute" in key for key in lasting_keys(stack)))
+    assert wait_for(lambda: all(key.startswith(("passoff:minute:", "passoff:hour:")) for key in lasting_keys(stack)))
 
 
 def test_one_retry_by_hand_clears_all_the_steps_that_failed_side_by_side(shared_stack):
