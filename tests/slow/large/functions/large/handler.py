@@ -2,7 +2,7 @@ import base64
 import os
 import zlib
 
-from passoff import function
+from passoff import RetryAfter, function
 from tests.support.ledger import gate, mark
 
 
@@ -26,6 +26,9 @@ def hoard(form: dict, ctx):
     total = sum(len(ctx.step(f"Part {n}", marked_noise, n, form["size"])) for n in range(form["steps"]))
     if form.get("sleep"):
         ctx.sleep("Sleeping", 0.1)
+        # After so many steps a short sleep waits in place, and the replay is what is costly.
+        if ctx.attempt == 1:
+            raise RetryAfter(0.1)
     ctx.step("Waiting", gate, form.get("gate"))
     return ctx.step("Last", int, total)
 
