@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run compiled test test-slow test-all lint chaos bench history soak cold-start pins
+.PHONY: run compiled test test-slow test-all lint chaos bench history soak cold-start pins messages
 
 # Flags go in ARGS: make run ARGS="--port 8080"
-run: .venv/installed-requirements
+run: .venv/installed-requirements .venv/installed-examples
 	@infra/install-missing.sh redis
 	$(BIN)/passoff dev $(ARGS)
 
@@ -16,7 +16,7 @@ test: compiled
 # The large cases run alone, since they time Redis's calls. So do those that need both cores.
 ALONE = tests/slow/large tests/slow/pool/test_cores.py
 test-slow: compiled .venv-schemathesis/installed
-	@infra/install-missing.sh redis chromium nginx mmdebstrap postgresql
+	@infra/install-missing.sh redis chromium firefox nginx mmdebstrap postgresql
 	$(BIN)/pytest -n 4 --dist loadgroup tests/slow $(addprefix --ignore ,$(ALONE)) $(ARGS)
 	$(BIN)/pytest $(ALONE) $(ARGS)
 
@@ -57,6 +57,10 @@ lint: .venv/installed-requirements-test
 	$(BIN)/lint-imports
 	luacheck --quiet passoff
 
+# After a change to what visitors read. Then fill in the empty entries of each catalog.
+messages: .venv/installed-requirements-test
+	$(BIN)/python -m tests.support.messages
+
 # After a change to the dependencies in pyproject.toml. Needs uv.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins"
 pins:
@@ -78,6 +82,11 @@ $(BIN)/pip:
 	@# Debian and Ubuntu ship Python without the part that puts pip into a new environment.
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || infra/install-missing.sh python3-venv
 	$(PYTHON) -m venv .venv
+
+# `passoff dev` runs every function in this one environment.
+.venv/installed-examples: $(wildcard functions/*/requirements.txt) | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	@touch $@
 
 .venv/installed-%: %.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .

@@ -62,6 +62,7 @@ services:
       PASSOFF_URL: http://127.0.0.1:8000
       PASSOFF_WEBHOOK_SECRET:
       PASSOFF_ORIGINS:
+      PASSOFF_LANGUAGE:
       PASSOFF_HISTORY: ${PASSOFF_HISTORY:-sqlite:////data/history.db}
       PASSOFF_RATE_LIMIT:
       PASSOFF_ADDRESS_JOBS:
@@ -116,7 +117,7 @@ services:
     <<: *service
     build:
       <<: *build
-      target: gateway
+      target: base
     command: passoff scaler --ready-file /tmp/ready
     # Root, to use the socket and to read the functions whoever owns them.
     user: root

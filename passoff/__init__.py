@@ -7,6 +7,7 @@ from passoff.context import AsyncContext, Context
 from passoff.definition import function
 from passoff.errors import ClientError, Fail, ItemError, RetryAfter
 from passoff.limits import limit
+from passoff.model.request import Request
 from passoff.running import Current, current
 from passoff.upload import Upload
 
@@ -22,6 +23,7 @@ __all__ = [
     "Fail",
     "ItemError",
     "Outcome",
+    "Request",
     "RetryAfter",
     "Upload",
     "current",

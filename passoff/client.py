@@ -38,7 +38,7 @@ class Client:
     def submit(
         self,
         function: str,
-        form: Mapping[str, Any] | None = None,
+        form: Any = None,
         *,
         files: Mapping[str, File | list[File]] | None = None,
         idempotency_key: str | None = None,
@@ -49,15 +49,16 @@ class Client:
         With `files`, even an empty one, the form is sent as text and read as an HTML form is.
         """
         request: dict[str, Any] = {"params": _query(options), "headers": {}}
+        form = dict(form or {}) if form is None or isinstance(form, Mapping) else form
         if idempotency_key:
             request["headers"]["Idempotency-Key"] = idempotency_key
         if files is None:
-            request["content"] = to_json(dict(form or {}))
+            request["content"] = to_json(form)
             request["headers"]["Content-Type"] = "application/json"
         else:
             # Unlike a browser, this sender leaves a field out to get its default.
             request["headers"]["Passoff-Absent"] = "default"
-            request["files"] = [(name, (None, text)) for name, text in _flat(to_jsonable_python(dict(form or {})))]
+            request["files"] = [(name, (None, text)) for name, text in _flat(to_jsonable_python(form))]
             for name, given in files.items():
                 request["files"] += [(name, file) for file in (given if isinstance(given, list) else [given])]
         return self._checkup("POST", f"/f/{quote(function, safe='')}", **request)

@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
 from typing import Any, Literal, ParamSpec, TypeVar, overload
 
-from pydantic import BaseModel
-
 from passoff.errors import ItemError
+from passoff.model.request import Request
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.outputs import Content
 from passoff.runtime.sync_bridge import drive
@@ -33,6 +32,11 @@ class _Context:
     @property
     def queued_at(self) -> datetime:
         return self._attempt.job.queued_at
+
+    @property
+    def request(self) -> Request:
+        """With `raw=True`: the headers and the exact body of the post."""
+        return self._attempt.request
 
     @property
     def log(self) -> logging.Logger:
@@ -99,9 +103,7 @@ class Context(_Context):
         """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
         return drive(self._call(self._attempt.maps.run(name, fn, items, forks, errors)))
 
-    def submit(
-        self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
-    ) -> str:
+    def submit(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> str:
         """Queues another job, once across attempts, and returns its id."""
         return drive(self._call(self._attempt.submit(name, function, form, options)))
 
@@ -165,9 +167,7 @@ class AsyncContext(_Context):
         """Runs `fn(item)` for each item, at most `forks` at once, on any workers. Returns the results in order."""
         return await self._call(self._attempt.maps.run(name, fn, items, forks, errors))
 
-    async def submit(
-        self, name: str, function: str | Callable[..., Any], form: BaseModel | dict[str, Any], **options: Any
-    ) -> str:
+    async def submit(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> str:
         """Queues another job, once across attempts, and returns its id."""
         return await self._call(self._attempt.submit(name, function, form, options))
 

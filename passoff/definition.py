@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from passoff.closing import Outcome, takes_one_argument
 from passoff.model.cron import next_tick
-from passoff.model.schema import FormSchema
+from passoff.model.schema import form_schema
 from passoff.model.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -18,6 +18,9 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 class Options(TypedDict, total=False):
     public: bool
+    title: str | None
+    language: str | None
+    raw: bool
     steps: int | None
     retries: int
     timeout: float
@@ -76,13 +79,11 @@ class Definition:
 
     @cached_property
     def spec(self) -> FunctionSpec:
-        schema = self.form.json_schema(schema_generator=FormSchema)
-        if schema.get("type") != "object" and "$ref" not in schema:
-            raise TypeError(f"The form of {self._spec.name} must be a pydantic model, or dict.")
-        if self._spec.cron and schema.get("required"):
+        schema = form_schema(self.form)
+        if self._spec.cron and (schema.get("required") or (schema.get("type") != "object" and "$ref" not in schema)):
             raise TypeError(f"Cron runs {self._spec.name} with an empty form, so give every field a default.")
         spec = self._spec.model_copy(update={"form_schema": schema, "folder": self.folder})
-        if "max_body" not in spec.model_fields_set and spec.takes_files():
+        if "max_body" not in spec.model_fields_set and spec.takes_files() and not spec.raw:
             return spec.model_copy(update={"max_body": MAX_BODY_WITH_UPLOAD})
         return spec
 

@@ -9,15 +9,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from passoff.definition import definition_of
 from passoff.files import write_file
 from passoff.files.folder import Folder
-from passoff.model.checkup import JobError
+from passoff.model.checkup import JobError, read_error
 from passoff.model.record import ClaimedJob, read_meta
+from passoff.model.request import Request
 from passoff.model.storage import FileRef
-from passoff.store.forms import read_stored_form
+from passoff.store.forms import read_whole_form
 from passoff.store.memory import MemoryStore
 from passoff.store.posting import Post, new_job_id
 from passoff.upload import upload_name, upload_reference
@@ -62,14 +63,17 @@ class File:
 
 def run(
     handler: Callable[..., Any],
-    form: dict[str, Any] | None = None,
+    form: Any = None,
     *,
+    request: Request | None = None,
     replay: bool = True,
     crash_after: str | Iterable[str] = (),
     cancel_at: str | None = None,
     timeout_at: str | None = None,
 ) -> Outcome:
     """Runs the job to its end and closes it, on a form as it would be posted in JSON. Waits pass at once.
+
+    `request` is what `ctx.request` gives.
 
     `replay` runs the handler again from the top after each step, as a deploy could. Those runs count as no attempts.
 
@@ -88,8 +92,8 @@ def run(
     ends.pop(None, None)
     with TemporaryDirectory() as scratch:
         files = Folder(Path(scratch))
-        posted = to_jsonable_python(form or {}, fallback=partial(_upload, files, job_id, count(1)))
-        post = Post(definition.spec, posted, job_id)
+        posted = to_jsonable_python({} if form is None else form, fallback=partial(_upload, files, job_id, count(1)))
+        post = Post(definition.spec, posted, job_id, request=request)
         (stored := post.stored_form()).write(files, [job_id])
         store = MemoryStore(job_id, post.as_job(stored, time.time()))
         crashes = {crash_after} if isinstance(crash_after, str) else set(crash_after)
@@ -108,13 +112,13 @@ def _outcome(store: MemoryStore, files: Folder, exception: BaseException | None)
         return {field.removeprefix(prefix): value for field, value in store.steps.items() if field.startswith(prefix)}
 
     def form_of(child: ClaimedJob) -> Any:
-        return read_stored_form(files, child.id, child.config, child.call, with_secrets=True)
+        return read_whole_form(files, child.id, child.config, child.call)[0]
 
     result = files.read(job.id, *FileRef.parse(job.state["result"])) if "result" in job.state else store.result
     return Outcome(
         job.state["status"],
         result and from_json(result),
-        store.error,
+        store.error and read_error(to_json(store.error)),
         exception,
         from_json(job.data or "{}"),
         meta["current_step"],

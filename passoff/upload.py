@@ -1,11 +1,18 @@
 """A form field that holds a file."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import IO, Any
+from io import TextIOWrapper
+from typing import IO, Any, TextIO
 
-from pydantic_core import core_schema, from_json, to_json
+from pydantic_core import PydanticCustomError, core_schema, from_json, to_json
+
+from passoff.errors import Fail
+from passoff.model.messages import _
+
+NOT_TEXT = _("That is not a text file. Save it as plain text or CSV, and send it again.")
 
 open_job_file: ContextVar[Callable[[str], IO[bytes]]] = ContextVar("open_job_file")
 """Opens a file of the running job by its stored name."""
@@ -18,6 +25,23 @@ def upload_name(number: int) -> str:
 def upload_reference(number: int, filename: str, content_type: str, size: int, digest: str) -> str:
     """What stands for a file in a stored form. The digest makes a repeated post's content equal, and no other's."""
     return to_json([number, filename, content_type, size, digest]).decode()
+
+
+def read_reference(reference: object) -> tuple[int, str, str, int]:
+    with suppress(ValueError):
+        match from_json(reference) if isinstance(reference, str) else None:
+            case [int(number), str(filename), str(content_type), int(size), _digest]:
+                return number, filename, content_type, size
+    raise PydanticCustomError("upload", "This must be a file.")
+
+
+def saved_encoding(content: bytes) -> str | None:
+    """None if it is not text."""
+    # Only here, so that a process which reads no text file does not carry chardet's tables.
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1, prefer_superset=True)["encoding"]
 
 
 @dataclass(frozen=True)
@@ -34,15 +58,24 @@ class Upload:
         """A seekable binary file. Close it after use."""
         return self._open()
 
+    def text(self) -> TextIO:
+        """The file as text, in whatever encoding it was saved, with `\\n` for each line end. Close it after use.
+
+        A file that is not text fails the job.
+        """
+        with self.open() as file:
+            encoding = saved_encoding(file.read())
+        if encoding is None:
+            raise Fail(NOT_TEXT)
+        return TextIOWrapper(self.open(), encoding)
+
     @classmethod
     def _read(cls, reference: object) -> "Upload":
         if isinstance(reference, Upload):
             return reference
-        match from_json(reference) if isinstance(reference, str) else None:
-            case [int(number), str(filename), str(content_type), int(size), _]:
-                opener = open_job_file.get()
-                return cls(filename, content_type, size, str(reference), lambda: opener(upload_name(number)))
-        raise ValueError("This must be a file.")
+        number, filename, content_type, size = read_reference(reference)
+        opener = open_job_file.get()
+        return cls(filename, content_type, size, str(reference), lambda: opener(upload_name(number)))
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:

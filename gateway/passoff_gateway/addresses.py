@@ -8,6 +8,7 @@ from ipaddress import IPv6Address, IPv6Network
 
 from starlette.types import Scope
 
+from passoff.model.messages import _
 from passoff.model.storage import KIB, MIB
 from passoff_gateway.problems import Problem
 
@@ -53,7 +54,7 @@ class Holdings:
     def hold(self, address: str | None, size: int = 0) -> Iterator[None]:
         """None stands for a holder of the token."""
         if address and not self.take(address, size):
-            detail = "Too many requests from your address are open at once. Try again in a moment."
+            detail = _("Too many requests from your address are open at once. Try again in a moment.")
             raise Problem(429, detail, headers={"retry-after": "5"})
         try:
             yield

@@ -25,7 +25,7 @@ log = logging.getLogger("passoff.gateway")
 def create_app(gateway: Gateway) -> ASGIApp:
     app = Starlette(
         routes=[Route(path, partial(endpoint, gateway), methods=methods) for path, methods, endpoint in ROUTES],
-        exception_handlers=dict.fromkeys(errors.HANDLED, errors.explain),
+        exception_handlers=dict.fromkeys(errors.HANDLED, partial(errors.explain, gateway)),
         lifespan=lambda _: _running(gateway),
     )
     # That redirect is built from the Host header and the scheme, which are both wrong behind many proxies.

@@ -7,20 +7,31 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from passoff.model.messages import _
 from passoff.store import Refused, StoreAway
-from passoff_gateway.pages.views import problem_page
+from passoff_gateway.gateway import FUNCTION, Gateway
+from passoff_gateway.pages.formatting import labelled
 from passoff_gateway.problems import Problem, from_store
-from passoff_gateway.replies import PRIVATE, wants_page
+from passoff_gateway.replies import PRIVATE, wants_page, wants_words
 
 # The last one stands for any bug. Starlette raises that again after the reply, so it reaches the log.
 HANDLED = (Problem, StoreAway, Refused, HTTPException, ClientDisconnect, Exception)
 
 
-async def explain(request: Request, error: Exception) -> Response:
-    problem = _as_problem(error)
+async def explain(gateway: Gateway, request: Request, error: Exception) -> Response:
+    problem, path = _as_problem(error), request.scope["path"]
+    spec = gateway.store.catalog.last_read.get(request.scope.get(FUNCTION) or path.removeprefix("/f/"))
     if wants_page(request):
-        return problem_page(problem, reload=problem.status == 503 and request.method == "GET")
-    return Response(problem_json(problem), problem.status, {**PRIVATE, **problem.headers}, "application/problem+json")
+        return gateway.pages.problem(problem, spec, reload=problem.status == 503 and request.method == "GET")
+    language, detail = gateway.languages.of(spec), problem.detail
+    errors = language.errors(problem.errors)
+    if wants_words(request):
+        detail, errors = (
+            problem.for_visitors,
+            labelled(errors, gateway.form(spec).shape if spec and spec.public else None, language),
+        )
+    said = Problem(problem.status, language.say(detail), errors=errors)
+    return Response(problem_json(said), problem.status, {**PRIVATE, **problem.headers}, "application/problem+json")
 
 
 def problem_json(problem: Problem) -> bytes:
@@ -42,10 +53,10 @@ def _as_problem(error: Exception) -> Problem:
         case StoreAway() | Refused():
             return from_store(error)
         case HTTPException(status_code=405):
-            return Problem(405, "This address does not take that method.", headers=error.headers)
+            return Problem(405, _("This address does not take that method."), headers=error.headers)
         case HTTPException(status_code=404):
-            return Problem(404, "There is nothing at this address.")
+            return Problem(404, _("There is nothing at this address."))
         case ClientDisconnect():
             return Problem(400, "The connection closed before the whole body had arrived.")
         case _:
-            return Problem(500, "Something went wrong on our side.")
+            return Problem(500, _("Something went wrong on our side."))

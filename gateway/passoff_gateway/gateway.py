@@ -5,6 +5,7 @@ import hmac
 
 from starlette.requests import Request
 
+from passoff.model.messages import _
 from passoff.model.spec import FunctionSpec
 from passoff.store import Store
 from passoff_gateway.addresses import Holdings, address_of
@@ -12,13 +13,22 @@ from passoff_gateway.auth.guesses import Guesses
 from passoff_gateway.auth.passes import Passes
 from passoff_gateway.background.refusals import Refusals
 from passoff_gateway.forms.form import Form
-from passoff_gateway.problems import Problem
+from passoff_gateway.language import Languages
+from passoff_gateway.pages.theme import load_theme
+from passoff_gateway.pages.views import Pages
+from passoff_gateway.problems import NO_FUNCTION, Problem
 from passoff_gateway.waits import Waits
+
+FUNCTION = "passoff.function"
+"""In the scope of a request about a job: its function, whose language a refusal is in."""
 
 
 class Gateway:
     def __init__(self, store: Store, token: str) -> None:
         self.store = store
+        self.theme = load_theme(store.settings.theme)
+        self.languages = Languages(store.settings.language, self.theme.folder and self.theme.folder / "locales")
+        self.pages = Pages(self.theme, self.languages)
         self.waits = Waits()
         self.passes = Passes(token)
         self.holdings = Holdings()
@@ -56,12 +66,16 @@ class Gateway:
         """The function that the path names, if this caller may use it."""
         spec = await self.store.catalog.get(request.path_params["name"])
         if spec is None:
-            raise Problem(404, "There is no function with this name.")
+            raise Problem(404, NO_FUNCTION)
         if not spec.public and not trusted:
             raise Problem(
                 401,
-                "This function is private. Send the token as 'Authorization: Bearer TOKEN', "
-                "or open the function to everyone with @function(public=True).",
+                _(
+                    "This function is private. Send the token as {header}, "
+                    "or open the function to everyone with {option}.",
+                    header="'Authorization: Bearer TOKEN'",
+                    option="@function(public=True)",
+                ),
                 headers={"www-authenticate": "Bearer"},
             )
         return spec
@@ -70,5 +84,5 @@ class Gateway:
         """The function's form, compiled once: the catalog hands out the same object until the entry changes."""
         known = self._forms.get(spec.name)
         if known is None or known[0] is not spec:
-            known = self._forms[spec.name] = (spec, Form(spec.form_schema))
+            known = self._forms[spec.name] = (spec, Form(spec, self.languages.of(spec).locale))
         return known[1]

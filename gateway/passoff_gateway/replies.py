@@ -11,10 +11,19 @@ PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _PRIVATE_ENCODED = [(name.encode(), value.encode()) for name, value in PRIVATE.items()]
 _ACCEPTS_HTML = re.compile(r"text/html(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
+_JAVAS_DEFAULT = "text/html, image/gif, image/jpeg"
 
 
 def wants_page(request: Request) -> bool:
-    return _ACCEPTS_HTML.search(request.headers.get("accept", "")) is not None
+    accept = request.headers.get("accept", "")
+    if not _ACCEPTS_HTML.search(accept) or accept.startswith(_JAVAS_DEFAULT):
+        return False
+    return "json" not in request.headers.get("content-type", "").partition(";")[0].lower()
+
+
+def wants_words(request: Request) -> bool:
+    """The scripts ask for all that they show."""
+    return b"words=1" in request.scope["query_string"]
 
 
 class _Json(Response):

@@ -10,7 +10,7 @@ COPY ${SOURCE}/passoff /src/passoff
 COPY ${SOURCE}/gateway /src/gateway
 COPY ${SOURCE}/infra /src/infra
 
-FROM ${PYTHON_IMAGE} AS gateway
+FROM ${PYTHON_IMAGE} AS base
 ENV PATH=/opt/passoff/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 \
     PASSOFF_DATA=/data PASSOFF_FILES=/files
 COPY --from=source /src/requirements.txt /src/
@@ -23,9 +23,13 @@ COPY --from=source /src /src
 RUN pip install --no-deps /src
 WORKDIR /app
 USER passoff
+
+FROM base AS gateway
+# An app need not have a theme, and COPY needs one source that exists.
+COPY --chown=passoff:passoff .dockerignore them[e] /app/theme/
 CMD ["passoff", "gateway", "--host", "0.0.0.0"]
 
-FROM gateway AS worker
+FROM base AS worker
 # Copied, not mounted: a mount would keep the host's owner, whose files this user may not be allowed to read.
 COPY --chown=passoff:passoff functions /app/functions
 CMD ["passoff", "worker", "--role", "shared"]

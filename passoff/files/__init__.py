@@ -28,6 +28,9 @@ class Files(Protocol):
     def read(self, job_id: str, name: str, offset: int, size: int) -> bytes:
         """Raises `FileNotFoundError`."""
 
+    def sizes(self, job_id: str) -> dict[str, int]:
+        """Of all the job's files, by name."""
+
     def delete(self, job_id: str, name: str | None = None) -> None:
         """One file or all of the job's, if there are any."""
 

@@ -99,6 +99,10 @@ class Bucket:
         return bytes(self._store.get_range(f"{job_id}/{name}", start=offset, length=size))
 
     @_as_os_errors()
+    def sizes(self, job_id: str) -> dict[str, int]:
+        return {found["path"].rpartition("/")[2]: found["size"] for found in self._store.list(job_id).collect()}
+
+    @_as_os_errors()
     def delete(self, job_id: str, name: str | None = None) -> None:
         paths = [f"{job_id}/{name}"] if name else [found["path"] for found in self._store.list(job_id).collect()]
         if paths:

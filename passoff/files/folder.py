@@ -45,6 +45,13 @@ class Folder:
             file.seek(offset)
             return file.read(size)
 
+    def sizes(self, job_id: str) -> dict[str, int]:
+        sizes = {}
+        for path in (self._root / job_id).glob("*"):
+            with suppress(FileNotFoundError):
+                sizes[path.name] = path.stat().st_size
+        return sizes
+
     def delete(self, job_id: str, name: str | None = None) -> None:
         with suppress(FileNotFoundError):
             if name:

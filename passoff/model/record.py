@@ -75,8 +75,12 @@ class JobConfig(TypedDict, total=False):
     redirect: str
     form: str
     """The file that holds a large form."""
+    readings: str
+    """Its form has second readings: the file that holds them, or "" if they are in RQ's `data`."""
+    from_page: bool
+    """A browser posted it, and gets the form back if the model refuses it."""
     secrets: str
-    """The file that holds the form's secret values."""
+    """The file that holds the form's secret values, and its request if that is kept."""
     secrets_keep: int
     """For how long those outlast a failure or a cancel."""
     counted: bool
@@ -286,9 +290,9 @@ def read_config(text: str) -> JobConfig:
     return config
 
 
-def write_call(function: str, form_json: bytes) -> bytes:
+def write_call(function: str, form_json: bytes, readings_json: bytes = b"") -> bytes:
     """RQ's `data`. RQ reads it compressed or not, and compressing a small one costs more than it saves."""
-    call = b'["%b",null,[%b],{}]' % (function.encode(), form_json)
+    call = b'["%b",null,[%b],{%b}]' % (function.encode(), form_json, readings_json and b'"readings":' + readings_json)
     return call if len(call) <= KIB else zlib.compress(call, 1)
 
 
@@ -307,6 +311,10 @@ def read_call(stored: str, most: int = 0) -> Any:
 
 def read_form(stored: str) -> Any:
     return next(iter(read_call(stored)[2]), {})
+
+
+def read_readings(stored: str) -> Any:
+    return read_call(stored)[3].get("readings", [])
 
 
 def read_meta(stored: str | None, total: int | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,10 @@ from urllib.parse import quote, quote_plus
 
 from pydantic_core import from_json, to_json
 
-from passoff.model.schema import ANYTHING, Place, has_secret_name
+from passoff.model.places import ANYTHING, Place
+from passoff.model.readings import put_at
+from passoff.model.request import Request
+from passoff.model.secret_names import has_secret_name
 
 STARS = "**********"
 FILE_KIND = "secret"
@@ -29,27 +33,26 @@ class Secrets:
     values: list[tuple[Path, Any]] = field(repr=False)
     key: str = field(default="", repr=False)
     """Goes into the job's digests, so that they tell nothing once it has been erased."""
+    request: Request | None = None
+    """It is kept with them, as any part of it may be secret."""
 
     def __bool__(self) -> bool:
         return bool(self.values)
 
     def to_file(self) -> bytes:
-        return to_json([self.values, token_hex(16)])
+        request = [[dict(self.request.headers), b64encode(self.request.body)]] if self.request else []
+        return to_json([self.values, token_hex(16), *request])
 
     @classmethod
     def from_file(cls, content: str | bytes) -> "Secrets":
-        return cls(*from_json(content))
+        values, key, *requests = from_json(content)
+        return cls(values, key, *(Request(headers, b64decode(body)) for headers, body in requests))
 
     def put_back(self, form: Any) -> Any:
         """Changes the form in place."""
-        holder = [form]
         for path, value in self.values:
-            parent: Any = holder
-            *way, last = 0, *path
-            for step in way:
-                parent = parent[step]
-            parent[last] = value
-        return holder[0]
+            form = put_at(form, path, value)
+        return form
 
     def occur_in(self, value_json: bytes) -> bool:
         return bool(self.values) and any(text in value_json for text in self._as_json)
@@ -104,6 +107,8 @@ def split_secrets(form: Any, place: Place, known: Secrets = NO_SECRETS) -> tuple
     """The form as it may be stored, and what was taken out of it. A text that holds a `known` secret is one too."""
     if place.is_secret and form:
         return {}, Secrets([([], form)])
+    if not isinstance(form, dict | list):
+        return form, NO_SECRETS
     found: list[tuple[Path, Any]] = []
     return _split(form, place, [], known, found), Secrets(found) if found else NO_SECRETS
 

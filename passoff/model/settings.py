@@ -19,6 +19,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from redis.connection import parse_url
 
+from passoff.model.languages import language_code
+
 
 class BadSetting(Exception):
     """A setting is malformed. The message names it and the fix."""
@@ -109,6 +111,10 @@ class Settings(BaseSettings):
     trusted_proxies: Networks = Field(
         default=("127.0.0.1", "::1"), description="a list of addresses or networks, such as 10.0.0.5,172.16.0.0/12"
     )
+    language: Annotated[str, AfterValidator(language_code)] = Field(
+        default="en", description="a language's code, such as de or pt-BR"
+    )
+    theme: Path | None = Field(default=None, description="a folder")
     rate_limit: int = Field(default=600, ge=0, description="a number of posts a minute, or 0 for no limit")
     address_jobs: int = Field(default=1000, ge=0, description="a number of jobs, or 0 for no limit")
     address_mib: int = Field(default=1024, ge=0, description="a number of MiB, or 0 for no limit")

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from passoff.model.schema import Place
+from passoff.model.languages import language_code
+from passoff.model.places import Place
 
 TEN_YEARS = 10 * 365 * 86400
 
@@ -41,6 +42,9 @@ class FunctionSpec(BaseModel):
     form_schema: dict[str, Any]
 
     public: bool = False
+    title: str | None = None
+    language: Annotated[str, AfterValidator(language_code)] | None = None
+    raw: bool = False
     steps: Annotated[int, Field(ge=1)] | None = None
     retries: Annotated[int, Field(ge=0)] = 0
     timeout: Seconds = 3600

@@ -8,12 +8,14 @@ from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from passoff.definition import Definition
 from passoff.errors import Fail, Interrupt, Misuse
 from passoff.model.checkup import UNEXPECTED
-from passoff.model.record import ClaimedJob, read_form
+from passoff.model.messages import _
+from passoff.model.record import ClaimedJob, read_form, read_readings
+from passoff.model.request import Request
 from passoff.model.storage import LARGEST_INLINE
 from passoff.running import protected
 from passoff.runtime import forms
@@ -28,6 +30,7 @@ from passoff.runtime.steps import Steps
 from passoff.runtime.stopping import AsyncStopper, Stopper
 from passoff.runtime.submits import submit
 from passoff.runtime.undos import Undos
+from passoff.runtime.validation import validate
 from passoff.runtime.values import MAX_RESULT, as_json
 from passoff.runtime.waits import Keeper, Pause, Waits
 from passoff.store import attempts
@@ -83,6 +86,12 @@ class Attempt(BaseAttempt):
         return Closer(self.definition, self.steps, self.call)
 
     @property
+    def request(self) -> Request:
+        if not (request := self.journal.secrets.request):
+            raise Misuse("ctx.request needs @function(raw=True), and a job that was posted over HTTP.")
+        return request
+
+    @property
     def is_closing(self) -> bool:
         journal = self.journal
         # An undoable step that has run past the timeout may never return.
@@ -135,10 +144,11 @@ class Attempt(BaseAttempt):
             await self._load_secrets()
             posted = journal.secrets.put_back(posted)
         self._become_current(posted)
+        readings = await self._load_readings() if "readings" in job.config else ()
         try:
-            self._form = definition.form.validate_json(to_json(posted))
+            self._form = validate(definition.form, posted, readings)
         except ValidationError as invalid:
-            return journal.end_with(forms.refusal(invalid, journal))
+            return journal.end_with(forms.refusal(definition.form, invalid, journal))
         arguments = [self._form]
         if definition.takes_context:
             forms.keep_defaults(self._form, journal)
@@ -161,6 +171,10 @@ class Attempt(BaseAttempt):
             await self._come_back()
         if not journal.is_over:
             await self._finish(result)
+
+    async def _load_readings(self) -> Any:
+        file = self.job.config["readings"]
+        return from_json(await self.storage.get(file)) if file else read_readings(self.job.call)
 
     async def _finish(self, result: Any) -> None:
         journal, file, result_json = self.journal, None, as_json("The job's result", result, MAX_RESULT)
@@ -186,7 +200,7 @@ class Attempt(BaseAttempt):
         if isinstance(error, Exception) and is_retriable and (pause := self.steps.pause_to_retry(error)):
             await self._leave(pause)
         if fail := find(Fail, error):
-            message = text_of(fail) or "The job failed."
+            message = text_of(fail) or _("The job failed.")
             log.info("%s failed by its own decision", self.spec.name)
         else:
             message = UNEXPECTED

@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from passoff.closing import Outcome
 from passoff.definition import Definition
 from passoff.errors import Interrupt, Misuse
+from passoff.model.checkup import read_error
 from passoff.running import protected
 from passoff.runtime import values
 from passoff.runtime.failures import printable
@@ -84,7 +85,8 @@ class Closer:
             result = from_json(await self.steps.storage.get(found["file"]))
         elif found["result"]:
             result = from_json(read_value(found["result"]))
-        outcome = Outcome(job.job_id, journal.ended, form, result, from_json(found["error"] or "null"))
+        error = read_error(found["error"]) if found["error"] else None
+        outcome = Outcome(job.job_id, journal.ended, form, result, error)
         # A job that is retried by hand ends more than once.
         revivals = job.state.get("revivals")
         await self._run_hook(f"{ON_END}, after retry {revivals}" if revivals else ON_END, on_end, outcome)

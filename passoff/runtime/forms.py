@@ -3,16 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from passoff.errors import Misuse
-from passoff.model.checkup import FieldError, JobError, pointer
+from passoff.model.checkup import FORM_REFUSED
+from passoff.model.field_errors import first_of_each_field, violations
 from passoff.runtime import values
-from passoff.runtime.failures import printable
 from passoff.runtime.journal import Journal
 from passoff.store.operation import Action
-
-_LONGEST_ERROR = 500
 
 
 def keep_defaults(form: Any, journal: Journal) -> None:
@@ -31,22 +29,8 @@ def keep_defaults(form: Any, journal: Journal) -> None:
                 journal.put(f"default:{name}", raw)
 
 
-def refusal(invalid: ValidationError, journal: Journal) -> Action[object]:
-    errors = _field_errors(invalid)
+def refusal(form: TypeAdapter[Any], invalid: ValidationError, journal: Journal) -> Action[object]:
+    errors = first_of_each_field(violations(invalid, form.core_schema))
     # Pydantic's own text would put the posted values in the traceback.
     lines = ["The form was refused.", *(f"{error['pointer']}: {error['detail']}" for error in errors)]
-    job_error: JobError = {"message": "Some fields need another look.", "errors": errors}
-    return journal.failure(job_error, "\n".join(lines))
-
-
-def _field_errors(invalid: ValidationError) -> list[FieldError]:
-    """A key or a message may quote a posted value of any length."""
-    return [
-        {
-            "pointer": pointer([part[:_LONGEST_ERROR] if isinstance(part, str) else part for part in found["loc"]]),
-            "detail": printable(
-                found["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST_ERROR]
-            ),
-        }
-        for found in invalid.errors()[:100]
-    ]
+    return journal.failure({"message": FORM_REFUSED, "errors": errors}, "\n".join(lines))

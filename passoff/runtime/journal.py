@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from passoff.errors import Interrupt, Misuse
-from passoff.model.checkup import UNEXPECTED, JobError, Status
+from passoff.model.checkup import UNEXPECTED, JobError, Status, write_error
+from passoff.model.messages import Message
 from passoff.model.record import ClaimedJob
 from passoff.model.secrets import NO_SECRETS
 from passoff.model.storage import KIB, Usage
 from passoff.model.times import iso
 from passoff.running import protected, running_step
-from passoff.runtime.failures import trace_of
+from passoff.runtime.failures import printable, trace_of
 from passoff.runtime.joblog import JobLog
 from passoff.runtime.progress import Progress
 from passoff.runtime.sync_bridge import SyncBridge
@@ -124,8 +125,9 @@ class Journal:
         hide = self.secrets.hide
         error["message"] = hide(error["message"])
         for each in error.get("errors", ()):
-            each["detail"] = hide(each["detail"])
-        return attempts.fail(to_json(error), write_traceback(hide(traceback)), [*culprits])
+            # Passoff's own sentences quote no value.
+            each["detail"] = each["detail"] if isinstance(each["detail"], Message) else hide(printable(each["detail"]))
+        return attempts.fail(write_error(error), write_traceback(hide(traceback)), [*culprits])
 
     def refuse(self, misuse: Misuse) -> NoReturn:
         """Fails the job. The message is for its developer, so the visitor does not get it."""

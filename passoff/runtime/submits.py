@@ -28,7 +28,7 @@ async def submit(
     steps: Steps,
     name: str,
     function: str | Callable[..., Any],
-    form: BaseModel | dict[str, Any],
+    form: Any,
     options: dict[str, Any],
 ) -> str:
     journal, storage = attempt.journal, attempt.storage
@@ -70,9 +70,10 @@ async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> Func
     raise Misuse("ctx.submit needs a handler marked with @function, or the name of one that a worker has published.")
 
 
-def _as_posted(name: str, form: BaseModel | dict[str, Any], spec: FunctionSpec) -> bytes:
+def _as_posted(name: str, form: Any, spec: FunctionSpec) -> bytes:
     what = f"The form of {name!r}"
-    if not isinstance(form, BaseModel | dict) or spec.takes_files():
+    is_group = isinstance(form, BaseModel | dict)
+    if (spec.form_schema.get("type", "object") == "object" and not is_group) or spec.takes_files():
         raise Misuse(f"{what} must be a dict or a pydantic model, for a function that takes no uploads.")
     raw = values.as_json(what, form, spec.max_body)
     # A secret is written as stars, which would reach the other job in its place.

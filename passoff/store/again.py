@@ -10,8 +10,9 @@ from passoff.model.options import JobOptions
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.store import files, posting
 from passoff.store.checkups import config_in, find_facts, find_snapshot, uid_in
-from passoff.store.details import lacks_secrets, stored_form
+from passoff.store.details import lacks_secrets
 from passoff.store.errors import Refused
+from passoff.store.forms import UNREADABLE, read_whole_form
 from passoff.store.posting import Post
 from passoff.store.store import Store
 from passoff.upload import upload_name
@@ -25,16 +26,18 @@ async def again(store: Store, job_id: str) -> Checkup | None:
         raise Refused({"refused": "removed"})
     if lacks_secrets(store, facts):
         raise Refused({"refused": "secrets"})
-    job = await find_snapshot(store, job_id)
-    if not isinstance(form := job and await stored_form(store, facts, job, with_secrets=True), dict):
-        raise Refused({"refused": "form"})
+    if not (job := await find_snapshot(store, job_id)):
+        return None
+    try:
+        whole = await store.files.run(read_whole_form, store.files.backend, job.uid, config, job.fields["data"])
+    except UNREADABLE:
+        raise Refused({"refused": "form"}) from None
     is_ignorable = origin.level == IGNORABLE
     options = {"queue": origin.queue, "ignorable": is_ignorable, "priority": None if is_ignorable else origin.level}
     options |= {"forks": config.get("forks"), "callback": config.get("callback"), "owner": facts.get("owner")}
     # `dedupe` would answer with the job that is being repeated.
-    post = Post(
-        spec.model_copy(update={"dedupe": None}), form, trusted=True, options=JobOptions.model_validate(options)
-    )
+    post = Post(spec.model_copy(update={"dedupe": None}), {}, trusted=True, options=JobOptions.model_validate(options))
+    post.form, post.readings, post.request = whole
     if spec.takes_files():
         await store.call(files.expect([post.id]))
         await store.files.run(_copy_uploads, store.files.backend, uid_in(facts), post.id)

@@ -1,6 +1,6 @@
 """The functions that workers have published."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypedDict
 
 from passoff.model.cron import next_tick
@@ -57,6 +57,11 @@ class Catalog:
         if self._changes != self._changes_read:
             await self._read_all()
         return self._by_name.get(name)
+
+    @property
+    def last_read(self) -> Mapping[str, FunctionSpec]:
+        """By name. It may be out of date, and is there while Redis is away."""
+        return self._by_name
 
     async def all(self) -> list[FunctionSpec]:
         if self._changes != self._changes_read:

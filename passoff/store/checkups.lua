@@ -14,8 +14,8 @@ function M.look(id, brief)
   return found
 end
 
-function M.output(uid, filename)
-  return batch.call('HGET', keys.steps .. uid, 'file:' .. filename)
+function M.outputs(uid, fields)
+  return batch.call('HMGET', keys.steps .. uid, unpack(fields))
 end
 
 return M

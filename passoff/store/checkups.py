@@ -3,15 +3,16 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from math import ceil, inf
 from typing import Any, Literal, Required, TypedDict, TypeVar, cast
 
 from pydantic_core import from_json
 
-from passoff.model.checkup import ENDS, Checkup, Status
+from passoff.model.checkup import ENDS, Checkup, Status, read_error
+from passoff.model.messages import _, ngettext, one_after_another
 from passoff.model.origins import parse_origin
 from passoff.model.record import JobConfig, JobState, read_config, read_meta
 from passoff.model.times import iso
@@ -29,20 +30,22 @@ JOB_ID = re.compile("[A-Za-z0-9_-]{1,1000}")
 
 # A job's place in line and its worker's silence change with no announcement.
 _LOOK_AGAIN = 2.5
+_AT_ONCE = 500
 
 _FROM_FIELDS = (("meta", "meta"), ("data", "passoff:data"), ("error", "passoff:error"), ("owner", "passoff:owner"))
-_SCHEDULED = {
-    "delay": "Due to start at {due}.",
-    "retry": "Something went wrong. The next try is due at {due}.",
-    "later": "Asked to wait. The next try is due at {due}.",
-    "sleep": "Paused until {due}.",
-    "lingering": "Waiting for the earlier attempt to stop.",
-    "alone": "Its worker stopped, so it will carry on from its last step. Waiting for a process of its own.",
+_SCHEDULED: dict[str, Callable[[datetime], str]] = {
+    "delay": lambda due: _("Due to start at {due}.", due=due),
+    "retry": lambda due: _("Something went wrong. The next try is due at {due}.", due=due),
+    "later": lambda due: _("Asked to wait. The next try is due at {due}.", due=due),
+    "sleep": lambda due: _("Paused until {due}.", due=due),
+    "lingering": lambda due: _("Waiting for the earlier attempt to stop."),
+    "alone": lambda due: one_after_another(_REQUEUED["crash"], _("Waiting for a process of its own.")),
 }
-_REQUEUED = {
-    "crash": "Its worker stopped, so it will carry on from its last step. ",
-    "restart": "Its worker is restarting, so it will carry on from its last step. ",
+_REQUEUED: dict[str, str] = {
+    "crash": _("Its worker stopped, so it will carry on from its last step."),
+    "restart": _("Its worker is restarting, so it will carry on from its last step."),
 }
+_NEXT = _("Next in line.")
 
 
 class Facts(TypedDict, total=False):
@@ -75,7 +78,7 @@ Missing = Literal["stray", "left", False]
 @operation
 def _look(id: str, brief: bool) -> Facts | Missing: ...
 @operation
-def _output(uid: str, filename: str) -> str | Literal[False]: ...
+def _outputs(uid: str, fields: list[str]) -> list[str | Literal[False]]: ...
 
 
 async def about_job(store: Store, job_id: str, op: Op[R | Missing]) -> R | None:
@@ -124,14 +127,20 @@ async def find_snapshot(store: Store, job_id: str, *parts: Part, most_bytes: flo
     return copy or await anext(snapshots.read(store, [job_id], parts, most_bytes))
 
 
-async def find_output(store: Store, facts: Facts, filename: str) -> str | None:
-    """The stored name of a file that the job saved."""
-    if name := await store.call(_output(uid_in(facts), filename)):
-        return name
-    if await store.call(_look(facts["id"], True)) != "left":
-        return await store.call(_output(uid_in(facts), filename)) or None
-    job = await find_snapshot(store, facts["id"], "steps")
-    return job.steps.get(f"file:{filename}") if job else None
+async def find_outputs(store: Store, facts: Facts, filenames: Iterable[str]) -> dict[str, str]:
+    """The stored names of those of these files that the job saved."""
+    fields = [f"file:{filename}" for filename in filenames]
+
+    async def in_redis() -> list[Any]:
+        batches = (_outputs(uid_in(facts), fields[n : n + _AT_ONCE]) for n in range(0, len(fields), _AT_ONCE))
+        return [name for op in batches for name in await store.call(op)]
+
+    if not all(names := await in_redis()):
+        if await store.call(_look(facts["id"], True)) != "left":
+            names = await in_redis()
+        elif job := await find_snapshot(store, facts["id"], "steps"):
+            names = [job.steps.get(field) for field in fields]
+    return {field.removeprefix("file:"): name for field, name in zip(fields, names, strict=True) if name}
 
 
 def facts_of(job: Snapshot) -> Facts:
@@ -223,7 +232,7 @@ def brief_checkup(facts: Facts) -> Checkup:
         "queued_at": queued_at,
         "updated_at": max(meta["updated_at"], iso(state["since"] / 1000) if "since" in state else queued_at),
         "result": None,
-        "error": from_json(facts["error"]) if "error" in facts else None,
+        "error": read_error(facts["error"]) if "error" in facts else None,
     }
     if status == "finished" and "redirect" in config:
         checkup["redirect"] = config["redirect"].replace("{id}", facts["id"])
@@ -239,26 +248,29 @@ def brief_checkup(facts: Facts) -> Checkup:
 def _waiting(facts: Facts) -> str | None:
     status, why = facts["state"]["status"], facts["state"].get("why", "delay")
     if status == "scheduled":
-        return _SCHEDULED[why].format(due=iso(ceil(facts["due"]))[:19].replace("T", " ") + " UTC")
+        return _SCHEDULED[why](datetime.fromtimestamp(ceil(facts["due"]), UTC))
     if status == "queued":
-        return _REQUEUED.get(why, "") + (_obstacle(facts) or _place(facts["position"] - 1))
+        reason = _obstacle(facts) or _place(facts["position"] - 1)
+        return one_after_another(_REQUEUED[why], reason) if why in _REQUEUED else reason
     if status == "deferred" and (facts["idle"] or not facts["served"]):
-        return _obstacle(facts) or "Waiting for a turn at its next item."
+        return _obstacle(facts) or _("Waiting for a turn at its next item.")
     if facts.get("quiet"):
-        return "Its worker has gone quiet. Waiting for it to come back, or for another worker to carry on."
+        return _("Its worker has gone quiet. Waiting for it to come back, or for another worker to carry on.")
     return None
 
 
 def _obstacle(facts: Facts) -> str | None:
     if facts["paused"]:
-        return "The queue is paused."
+        return _("The queue is paused.")
     if image := facts.get("image"):
-        return "A worker is starting." if image == "ready" else "Waiting for a worker, which is failing to start."
-    return None if facts["served"] else "Waiting for a worker: no worker serves this queue right now."
+        return _("A worker is starting.") if image == "ready" else _("Waiting for a worker, which is failing to start.")
+    return None if facts["served"] else _("Waiting for a worker: no worker serves this queue right now.")
 
 
 def _place(ahead: int) -> str:
-    return f"In line behind {ahead:,} other job{'s' * (ahead > 1)}." if ahead else "Next in line."
+    if not ahead:
+        return _NEXT
+    return ngettext("In line behind {count:,} other job.", "In line behind {count:,} other jobs.", ahead)
 
 
 def _eta(facts: Facts, meta: dict[str, Any]) -> int | None:

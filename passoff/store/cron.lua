@@ -19,7 +19,8 @@ function M.tick(fn, at, following, new_job, starts)
   call('ZADD', keys.cron, following, fn)
   local last = require('jobs').find(call('HGET', keys.clock, 'cron:' .. fn) or '')
   if last and last.state.status == 'queued' and last.state.attempt == 0 then
-    require('lifecycle').skip(last, 'It had not started by the next tick.')
+    local lifecycle = require('lifecycle')
+    lifecycle.skip(last, lifecycle.error_of('This job was skipped. It had not started by the next tick.'))
   end
   call('HSET', keys.clock, 'cron:' .. fn, starts[1].id)
   require('posting').accept(new_job, starts, math.huge)

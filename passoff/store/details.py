@@ -14,7 +14,7 @@ from passoff.model.record import StepFacts
 from passoff.model.storage import MIB
 from passoff.store.checkups import Facts, brief_checkup, checkup_of, config_in, find_facts, find_snapshot
 from passoff.store.errors import FilesAway, NoRetry
-from passoff.store.forms import read_stored_form
+from passoff.store.forms import UNREADABLE, read_stored_form
 from passoff.store.results import read_traceback
 from passoff.store.snapshots import Snapshot
 from passoff.store.store import Store
@@ -55,6 +55,7 @@ class JobLog(TypedDict):
 
 @dataclass(frozen=True)
 class Detail:
+    facts: Facts
     checkup: Checkup
     form: Any
     """As it is stored. None if it cannot be read."""
@@ -89,6 +90,7 @@ async def detail(store: Store, job_id: str) -> Detail | None:
         checkup = brief_checkup(facts) | {"error": {"message": str(problem)}}
     steps = await asyncio.to_thread(_steps, job)
     return Detail(
+        facts,
         checkup,
         form,
         facts.get("owner"),
@@ -115,16 +117,14 @@ def lacks_secrets(store: Store, facts: Facts) -> bool:
     return not may_run_again or state["since"] + keep <= store.connection.now() * 1000
 
 
-async def stored_form(store: Store, facts: Facts, job: Snapshot, *, with_secrets: bool = False) -> Any:
+async def stored_form(store: Store, facts: Facts, job: Snapshot) -> Any:
     """None if it cannot be read."""
     config, call = config_in(facts), job.fields.get("data", "")
     try:
-        if "form" not in config and not with_secrets:
+        if "form" not in config:
             return read_stored_form(store.files.backend, job.uid, config, call)
-        return await store.files.run(
-            read_stored_form, store.files.backend, job.uid, config, call, with_secrets=with_secrets
-        )
-    except (ValueError, LookupError, TypeError, FileNotFoundError):
+        return await store.files.run(read_stored_form, store.files.backend, job.uid, config, call)
+    except UNREADABLE:
         return None
 
 

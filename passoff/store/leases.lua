@@ -85,7 +85,8 @@ function M.crashed(job, cause, count)
   state.own_crashes = (state.own_crashes or 0) + ((kind == 'own' or state.among == 1) and 1 or 0)
   if state.own_crashes >= OWN_CRASHES_TO_FAIL or state.crashes >= CRASHES_TO_FAIL then
     local message = string.format('%s That happened %d times in a row at the same step.', cause.message, state.crashes)
-    return forks.give_up(job, cause.result, message)
+    local job_error = lifecycle.error_of('Something went wrong on our side, and the job could not be finished.')
+    return forks.give_up(job, cause.result, message, job_error)
   end
   state.among = narrow(state, kind, count)
   state.alone = state.among and state.among <= MOST_ALONE or nil
@@ -93,12 +94,15 @@ function M.crashed(job, cause, count)
 end
 
 local function timed_out(job, result)
-  local state, what = job.state, job.origin.forks and 'item' or 'job'
-  local message = string.format('The %s ran past its timeout of %g s.', what, job.config.timeout / 1000)
+  local state, what, seconds = job.state, job.origin.forks and 'item' or 'job', job.config.timeout / 1000
+  local message = string.format('The %s ran past its timeout of %g s.', what, seconds)
   lifecycle.revoke(job, message)
   reset_counts_on_progress(job)
   state.timeouts = (state.timeouts or 0) + 1
-  if state.timeouts > (job.config.retries or 0) then return forks.give_up(job, result, message) end
+  if state.timeouts > (job.config.retries or 0) then
+    local job_error = lifecycle.error_of('The job ran past its timeout of {seconds} s.', {seconds = seconds})
+    return forks.give_up(job, result, message, job_error)
+  end
   lifecycle.schedule(job, now + 1000, 'retry')
 end
 

@@ -86,7 +86,7 @@ function M.accept(new_job, starts, most)
   local shed = jobs_to_shed(origin, #starts, most)
   if not shed then return nil end
   for _, job in ipairs(shed) do
-    lifecycle.skip(job, 'Its queue was full, and it is ignorable.')
+    lifecycle.skip(job, lifecycle.error_of('This job was skipped. Its queue was full, and it is ignorable.'))
     backlogs[origin.queue] = nil
   end
   local backlog, first = backlog_of(origin.queue), nil

@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import json
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil
@@ -16,8 +16,10 @@ from pydantic_core import to_json
 from passoff.model.checkup import Checkup
 from passoff.model.options import NO_OPTIONS, JobOptions
 from passoff.model.origins import IGNORABLE, Origin
+from passoff.model.places import without_ignored
+from passoff.model.readings import Reading
 from passoff.model.record import JobConfig, config_of, write_call
-from passoff.model.schema import without_ignored
+from passoff.model.request import Request
 from passoff.model.secrets import NO_SECRETS, Secrets, split_secrets
 from passoff.model.spec import FunctionSpec
 from passoff.model.storage import MIB
@@ -105,12 +107,14 @@ def origin_of(spec: FunctionSpec, options: JobOptions = NO_OPTIONS) -> Origin:
     return Origin(spec.name, options.queue or spec.queue, IGNORABLE if ignorable else priority)
 
 
-def new_job(origin: Origin, config: JobConfig, form_json: bytes, now: float, *, has_files: bool = False) -> NewJob:
+def new_job(
+    origin: Origin, config: JobConfig, form_json: bytes, now: float, *, has_files: bool = False, readings: bytes = b""
+) -> NewJob:
     meta = {"current_step": 0, "updated_at": iso(now), "total_steps": config.get("steps"), "message": None}
     keep = str(ceil(config["keep"] / 1000))
     # RQ's default description would show the posted values wherever the job is listed or logged.
     description = f"{origin.function} (fork)" if origin.forks else origin.function
-    rq: list[str | bytes] = ["data", write_call(origin.function, form_json), "meta", to_json(meta)]
+    rq: list[str | bytes] = ["data", write_call(origin.function, form_json, readings), "meta", to_json(meta)]
     rq += "description", description, "timeout", str(ceil(config["timeout"] / 1000))
     rq += "result_ttl", keep, "failure_ttl", keep
     return {"origin": origin.name, "config": to_json(config), "rq": rq, "files": has_files}
@@ -119,7 +123,7 @@ def new_job(origin: Origin, config: JobConfig, form_json: bytes, now: float, *, 
 @dataclass(slots=True)
 class Post:
     spec: FunctionSpec
-    form: dict[str, Any]
+    form: Any
     id: str = field(default_factory=new_job_id)
     trusted: bool = False
     """Whether the sender holds the token. Its keys are apart from anonymous ones."""
@@ -134,6 +138,9 @@ class Post:
     """Bytes."""
     digest_key: bytes = b""
     """For the digest of a form that holds a secret. It must be known to every gateway, and stored with no job."""
+    readings: Sequence[Reading] = ()
+    request: Request | None = None
+    from_page: bool = False
 
     def starts(self) -> list[Start]:
         """One job for each delay."""
@@ -149,7 +156,8 @@ class Post:
         return [start["id"] for start in self.starts()]
 
     def stored_form(self, known: Secrets = NO_SECRETS) -> StoredForm:
-        return store_form(self.id, without_ignored(self.form, self.spec.form), self.spec.form, known)
+        place = self.spec.form
+        return store_form(self.id, without_ignored(self.form, place), place, known, self.readings, self.request)
 
     def as_job(self, form: StoredForm, now: float) -> NewJob:
         origin = origin_of(self.spec, self.options)
@@ -157,7 +165,10 @@ class Post:
         config.update(form.config)
         if self.sender:
             config["counted"] = True
-        job = new_job(origin, config, form.inline, now, has_files=self.has_files or bool(form.files))
+        if self.from_page:
+            config["from_page"] = True
+        has_files = self.has_files or bool(form.files)
+        job = new_job(origin, config, form.inline, now, has_files=has_files, readings=form.readings)
         if self.options.owner:
             job["rq"] += "passoff:owner", self.options.owner
         return job

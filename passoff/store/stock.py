@@ -75,6 +75,8 @@ async def _adopt_one(store: Store, job_id: str, spec_of: Callable[[str], Awaitab
         name, form = _read_call(stray)
         if not (spec := await spec_of(name)):
             raise _Unrunnable(f"No worker has published a function named {name}.")
+        if spec.form_schema.get("type") == "object" and not isinstance(form, dict):
+            raise _as_one_argument(name)
         origin = Origin(name, origin.queue, origin.level)
     except _Unrunnable as reason:
         spec, form = FunctionSpec(name="-", queue="-", form_schema={}), {}
@@ -96,7 +98,11 @@ async def _adopt_one(store: Store, job_id: str, spec_of: Callable[[str], Awaitab
     return is_adopted
 
 
-def _read_call(stray: _Stray) -> tuple[str, dict[str, Any]]:
+def _as_one_argument(name: str) -> _Unrunnable:
+    return _Unrunnable(f'Give the form as one dict: enqueue("{name}", {{"field": "value"}}).')
+
+
+def _read_call(stray: _Stray) -> tuple[str, Any]:
     """The function's name and the form."""
     if stray["is_damaged"]:
         raise _Unrunnable("Its record has been damaged.")
@@ -117,8 +123,8 @@ def _read_call(stray: _Stray) -> tuple[str, dict[str, Any]]:
         raise _Unrunnable(f"Its data is not JSON ({error}). {remedy}") from None
     match call:
         case [str(path), None, list(args), dict(kwargs)] if found := _HANDLER_PATH.fullmatch(path):
-            if kwargs or len(args) > 1 or not all(isinstance(form, dict) for form in args):
-                raise _Unrunnable(f'Give the form as one dict: enqueue("{found[1]}", {{"field": "value"}}).')
+            if kwargs or len(args) > 1:
+                raise _as_one_argument(found[1])
             return found[1], args[0] if args else {}
     raise _Unrunnable("It names no function that is marked with @function.")
 

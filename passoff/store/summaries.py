@@ -9,9 +9,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from passoff.files import Files
+from passoff.model.checkup import read_error
 from passoff.model.masking import MASK, masked
+from passoff.model.places import ANYTHING, Place
 from passoff.model.record import read_form
-from passoff.model.schema import ANYTHING, Place
 from passoff.model.search import Summary, searchable, storable
 from passoff.model.storage import MIB, FileRef
 from passoff.store.checkups import Facts, changed_at, config_in, facts_of, status_in
@@ -88,7 +89,7 @@ def _text(job: Snapshot, facts: Facts, place: Place, exception: str | None, file
     with suppress(*_UNREADABLE):
         file = facts["state"].get("result")
         _gather(masked(from_file(file) if file else from_json(read_value(facts["result"]))), texts)
-    _gather([facts.get("owner"), exception, from_json(facts.get("error", "null"))], texts)
+    _gather([facts.get("owner"), exception, read_error(facts["error"]) if "error" in facts else None], texts)
     # No word of a search has a line break, so none matches across two values.
     return searchable("\n".join(" ".join(each.split()) for each in dict.fromkeys(texts) if each != MASK))
 

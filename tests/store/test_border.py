@@ -52,7 +52,7 @@ def test_the_lua_uses_only_the_declared_fields_of_a_record(name, record):
 @pytest.mark.parametrize(
     ("op", "file", "code"),
     [
-        (Op("checkups", "output", ("uid", None)), "checkups.lua", "'file:' .. filename"),
+        (Op("checkups", "outputs", (None, ["a"])), "checkups.lua", "keys.steps .. uid"),
         (Op("overview", "count", (None, 0)), "lua/queues.lua", "string.gsub(name"),
     ],
 )

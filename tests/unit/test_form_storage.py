@@ -29,7 +29,8 @@ from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
 from passoff.model.masking import MASK, masked
-from passoff.model.schema import FormSchema, Place, without_ignored
+from passoff.model.places import Place, without_ignored
+from passoff.model.schema import form_schema
 from passoff.model.secrets import STARS, Secrets, split_secrets
 from passoff.store.summaries import failure_of
 
@@ -140,7 +141,7 @@ MODELS = [
 
 
 def place_of(model):
-    return Place.of(TypeAdapter(model).json_schema(schema_generator=FormSchema))
+    return Place.of(form_schema(TypeAdapter(model)))
 
 
 def some_value(chance, depth):

@@ -13,7 +13,6 @@ from passoff_gateway.admin.formatting import with_query
 from passoff_gateway.admin.render import page, see
 from passoff_gateway.admin.views import filter_in
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.pages.views import form_page
 from passoff_gateway.problems import Problem
 from passoff_gateway.routes.functions import accept
 from passoff_gateway.routes.jobs import Change, is_forced, known
@@ -87,7 +86,7 @@ async def run(gateway: Gateway, request: Request) -> Response:
     spec = await gateway.function(request, trusted=True)
     action = f"/admin/run/{spec.name}"
     if request.method != "POST":
-        return form_page(spec, gateway.form(spec).shape, action)
+        return gateway.pages.form(spec, gateway.form(spec).shape, action)
     accepted = await accept(gateway, request, spec, None, action)
     return accepted if isinstance(accepted, Response) else see(f"/admin/jobs/{accepted['id']}")
 

@@ -7,6 +7,7 @@ from starlette.responses import Response
 from passoff_gateway.admin import formatting
 from passoff_gateway.pages.assets import make_asset
 from passoff_gateway.pages.render import Templates
+from passoff_gateway.pages.theme import Theme
 from passoff_gateway.replies import PRIVATE
 
 _STATIC = Path(__file__).with_name("static")
@@ -23,6 +24,7 @@ def _asset_url(name: str) -> str:
 
 page = Templates(
     "passoff_gateway.admin",
+    Theme(),
     admin_asset=_asset_url,
     clock=formatting.clock,
     counted=formatting.counted,

@@ -15,6 +15,7 @@ _BEHIND_THE_TOKEN: list[tuple[str, list[str], Endpoint]] = [
     ("/admin/jobs/{id}/cancel", ["POST"], actions.cancel),
     ("/admin/jobs/{id}/delete", ["GET", "POST"], actions.delete),
     ("/admin/jobs/{id}/files/{name}", ["GET"], views.download),
+    ("/admin/jobs/{id}/files.zip", ["GET"], views.download_all),
     ("/admin/failures", ["GET"], views.failures),
     ("/admin/delete", ["GET", "POST"], actions.delete_matching),
     ("/admin/run/{name}", ["GET", "POST"], actions.run),

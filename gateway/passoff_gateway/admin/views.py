@@ -21,8 +21,10 @@ from passoff_gateway.admin.formatting import STATUSES
 from passoff_gateway.admin.render import ASSETS, page
 from passoff_gateway.admin.timeline import timeline
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.language import ENGLISH
+from passoff_gateway.pages.results import Results, lay_out
 from passoff_gateway.problems import Problem
-from passoff_gateway.routes.downloads import send_output
+from passoff_gateway.routes.downloads import send_output, send_zip
 from passoff_gateway.routes.jobs import NO_RETRY, known
 from passoff_gateway.routes.operator import filled_in, read_filter
 from passoff_gateway.routes.site import send_versioned
@@ -101,11 +103,15 @@ async def job(gateway: Gateway, request: Request) -> Response:
     detail = known(await details.detail(gateway.store, request.path_params["id"]))
     spec = await gateway.store.catalog.get(detail.checkup["function"])
     refusal = _REFUSALS.get(request.query_params.get("refused", ""))
+    # The sign-in opens nothing outside /admin, and the job may need the token.
+    results = await lay_out(gateway.store, detail.facts, detail.checkup, ENGLISH, request.query_params, "/admin")
     # A megabyte of input or a thousand steps would hold up every other request.
-    return await asyncio.to_thread(_job_page, detail, spec, gateway.store.connection.now(), refusal)
+    return await asyncio.to_thread(_job_page, detail, spec, results, gateway.store.connection.now(), refusal)
 
 
-def _job_page(detail: details.Detail, spec: FunctionSpec | None, now: float, refusal: str | None) -> Response:
+def _job_page(
+    detail: details.Detail, spec: FunctionSpec | None, results: Results, now: float, refusal: str | None
+) -> Response:
     return page(
         "job.html",
         job=detail.checkup,
@@ -117,15 +123,18 @@ def _job_page(detail: details.Detail, spec: FunctionSpec | None, now: float, ref
         log=detail.past["log"],
         traceback=detail.past["traceback"],
         refusal=refusal,
-        # The sign-in opens nothing outside /admin, and the job may need the token.
-        downloads_at="/admin",
+        results=results,
         no_retry=NO_RETRY.get(detail.no_retry or ""),
     )
 
 
 async def download(gateway: Gateway, request: Request) -> Response:
     facts = known(await checkups.find_facts(gateway.store, request.path_params["id"], brief=True))
-    return await send_output(gateway.store, facts, request.path_params["name"])
+    return await send_output(gateway.store, request, facts)
+
+
+async def download_all(gateway: Gateway, request: Request) -> Response:
+    return await send_zip(gateway.store, known(await checkups.find_facts(gateway.store, request.path_params["id"])))
 
 
 async def asset(gateway: Gateway, request: Request) -> Response:

@@ -3,12 +3,12 @@
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from passoff.model.messages import _
 from passoff_gateway.problems import Problem
 
 _PREFLIGHT = [
     (b"access-control-allow-origin", b"*"),
     (b"access-control-allow-methods", b"GET, POST"),
-    (b"access-control-allow-headers", b"authorization, content-type, idempotency-key, prefer"),
     (b"access-control-max-age", b"7200"),
 ]
 _EXPOSED = (b"access-control-expose-headers", b"location, retry-after")
@@ -21,12 +21,18 @@ def refuse_other_sites(request: Request, origins: frozenset[str]) -> None:
         return
     if origin is None and site is None:
         return  # Not a browser.
-    named = origin if origin and origin != "null" else "a page that hides its origin"
-    raise Problem(
-        403,
-        f"This service does not take posts from {named}. Its owner can add the site to PASSOFF_ORIGINS.",
-        headers={"access-control-allow-origin": "*"},
-    )
+    if origin and origin != "null":
+        detail = _(
+            "This service does not take posts from {site}. Its owner can add the site to PASSOFF_ORIGINS.", site=origin
+        )
+    else:
+        detail = _(
+            "The page that sent this hides its origin, as it does under {policies}. Its owner can add {cure} to it, "
+            "and its site to PASSOFF_ORIGINS.",
+            policies="Referrer-Policy: same-origin / no-referrer",
+            cure='<meta name="referrer" content="strict-origin">',
+        )
+    raise Problem(403, detail, headers={"access-control-allow-origin": "*"})
 
 
 def is_own(request: Request) -> bool:
@@ -48,8 +54,10 @@ class SharedReplies:
         if origin is None or not scope["path"].startswith(("/f/", "/checkup/", "/jobs/")):
             return await self._app(scope, receive, send)
         if scope["method"] == "OPTIONS":
-            # For every site, so that a refused one gets the 403 that says why.
-            await send({"type": "http.response.start", "status": 204, "headers": _PREFLIGHT})
+            # For every site, so that a refused one gets the 403 that says why. No header gives a page more rights.
+            asked = b",".join(value for name, value in scope["headers"] if name == b"access-control-request-headers")
+            allowed = [*_PREFLIGHT, (b"access-control-allow-headers", asked or b"*")]
+            await send({"type": "http.response.start", "status": 204, "headers": allowed})
             return await send({"type": "http.response.body"})
         if not (scope["path"].startswith("/checkup/") or origin in self._origins or b"*" in self._origins):
             return await self._app(scope, receive, send)

@@ -1,1 +1,1 @@
-"""From a request body to a checked form, guided by the function's JSON Schema. Start at `form.py`."""
+"""From a request body to a checked form, guided by the schema that the function has published. Start at `form.py`."""

@@ -1,61 +1,73 @@
 """A function's form: takes a body, and gives the value to store or a 422."""
 
 import asyncio
-from collections.abc import Iterable
-from itertools import chain
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from passoff.model.checkup import FieldError, pointer
+from babel import Locale
+from pydantic_core import to_json
+
+from passoff.model.checkup import FORM_REFUSED
+from passoff.model.field_errors import FILE_NEEDED, Path, first_of_each_field
+from passoff.model.readings import Reading
+from passoff.model.spec import FunctionSpec
+from passoff.upload import read_reference
 from passoff_gateway.forms.body import Body
-from passoff_gateway.forms.bounds import MAX_ERRORS
-from passoff_gateway.forms.check import Violation
 from passoff_gateway.forms.names import Sent, arrange
 from passoff_gateway.forms.reader import Reader
-from passoff_gateway.forms.shape import Schema, Shapes
-from passoff_gateway.forms.text import parse_json
-from passoff_gateway.forms.violations import find_violations
+from passoff_gateway.forms.shape import Shapes
+from passoff_gateway.forms.text import read_json
+from passoff_gateway.forms.uploads import Uploaded
+from passoff_gateway.forms.validators import Violation
 from passoff_gateway.problems import Problem
 
 KEY_FIELD = "_key"
 
+_OF_PROGRAMS = Locale("en")
+
+
+class Filled(NamedTuple):
+    value: Any
+    key: str | None
+    """The `_key` that tells a repeat from a new post."""
+    readings: Sequence[Reading]
+
 
 class Form:
-    def __init__(self, schema: Schema) -> None:
-        self.shape = Shapes(schema).of(schema)
+    def __init__(self, spec: FunctionSpec, locale: Locale) -> None:
+        self.shape = Shapes(spec.form_schema).of(spec.form_schema)
+        self._place, self._locale = spec.form, locale
 
-    async def read(self, body: Body) -> tuple[dict[str, Any], str | None]:
-        """The form, and apart from it the `_key` that tells a repeat from a new post."""
+    async def read(self, body: Body) -> Filled:
         return await asyncio.to_thread(self._read, body) if body.is_large else self._read(body)
 
-    def _read(self, body: Body) -> tuple[dict[str, Any], str | None]:
-        reader = Reader(absent_is_default=body.absent_is_default)
-        if isinstance(body.content, str):
-            value = _json_object(body.content)
-            key = value.pop(KEY_FIELD, None)
+    def _read(self, body: Body) -> Filled:
+        violations: list[Violation] = []
+        readings: Sequence[Reading] = ()
+        if isinstance(body.content, bytes):
+            value = read_json(body.content, body.charset, self._place)
+            key = value.pop(KEY_FIELD, None) if isinstance(value, dict) else None
         else:
-            sent = arrange(body.content, self.shape.fields)
+            reader = Reader(_OF_PROGRAMS if body.from_program else self._locale, absent_is_default=body.from_program)
+            sent = arrange(body.content, self.shape.names)
             key = "".join(sent.children.pop(KEY_FIELD, Sent()).values[-1:]).strip()
-            value = reader.group(self.shape, sent, ())
-        if errors := _first_of_each_field(chain(reader.violations, find_violations(self.shape, value, ()))):
-            raise Problem(422, "Some fields need another look.", errors=errors)
-        return value, str(key) if key else None
+            value, readings = reader.form(self.shape, sent)
+            violations = reader.violations
+        if self.shape.holds_file:
+            violations += _forged_files(value, ())
+            violations += (each for path, second in readings for each in _forged_files(second, tuple(path)))
+        if violations := violations + self.shape.validator.violations(to_json(value)):
+            raise Problem(422, FORM_REFUSED, errors=first_of_each_field(violations))
+        return Filled(value, str(key) if key else None, readings)
 
 
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        value = parse_json(text)
-    except ValueError as error:
-        raise Problem(400, f"The body cannot be read as JSON: {error}.") from None
-    if not isinstance(value, dict):
-        detail = 'The body must be a JSON object, like {"name": "value"}.'
-        raise Problem(422, detail, errors=[{"pointer": "#", "detail": detail}])
-    return value
-
-
-def _first_of_each_field(violations: Iterable[Violation]) -> list[FieldError]:
-    sentences: dict[str, str] = {}
-    for path, sentence in violations:
-        sentences.setdefault(pointer(path), sentence)
-        if len(sentences) == MAX_ERRORS:
-            break
-    return [{"pointer": where, "detail": sentence} for where, sentence in sentences.items()]
+def _forged_files(value: Any, path: Path) -> Iterator[Violation]:
+    """Only a file that came with this post passes for one."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _forged_files(inner, (*path, key))
+    elif isinstance(value, str) and "[" in value and not isinstance(value, Uploaded):
+        with suppress(ValueError):
+            read_reference(value)
+            yield path, FILE_NEEDED

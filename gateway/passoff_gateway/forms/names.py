@@ -3,8 +3,10 @@
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
 
-from passoff_gateway.forms.bounds import MAX_DEPTH, MAX_INDEX
+from passoff_gateway.forms.bounds import MAX_DEPTH
 from passoff_gateway.problems import Problem
 
 _NESTED = re.compile(r"[^.\[\]]++(?:\[[^\[\]]*+\]|\.[^.\[\]]++)++")
@@ -13,6 +15,10 @@ _LINE_END = re.compile(r"\r\n?")
 
 
 Pairs = list[tuple[str, str]]
+
+
+class Saved(str):
+    """The text of a file that was sent for a field which takes text."""
 
 
 @dataclass(slots=True)
@@ -37,9 +43,22 @@ class Sent:
 
     def rows(self) -> list["Sent"]:
         """The numbered children in order, less the blank ones: a form offers more rows than people fill in."""
-        if any(float(index) > MAX_INDEX for index in self.children):
-            raise Problem(413, f"A list index may be at most {MAX_INDEX}.")
-        return [row for index in sorted(self.children, key=float) if not (row := self.children[index]).blank]
+        order = sorted(self.children, key=lambda index: (len(index.lstrip("0")), index.lstrip("0")))
+        return [row for index in order if not (row := self.children[index]).blank]
+
+    def find(self, paths: list[list[Any]], shown: str) -> tuple[list[Any], "Sent"]:
+        """What was sent for a field, and the one of its model's paths to put it at. A page sends it as `shown`."""
+        if len(paths) == 1 and paths[0] == [shown]:
+            return paths[0], self.child(shown)
+        for path in paths:
+            if not (sent := reduce(Sent._step, path, self)).blank:
+                return path, sent
+        return [shown] if [shown] in paths else paths[0], self.child(shown)
+
+    def _step(self, step: str | int) -> "Sent":
+        if isinstance(step, int) and -len(self.values) <= step < len(self.values):
+            return Sent([self.values[step]])
+        return self.child(str(step))
 
 
 def tidy(text: str) -> str:
@@ -52,6 +71,9 @@ def split_name(name: str, literal: Container[str]) -> tuple[list[str], bool]:
     """The segments, and whether the name ends in `[]`. A name in `literal` is an alias with a dot or a bracket."""
     if name in literal or not _NESTED.fullmatch(name):
         return [name], False
+    if "." in name and (head := name.partition("[")[0]) != name and head in literal:
+        segments, listed = split_name("_" + name.removeprefix(head), ())
+        return [head, *segments[1:]], listed
     if len(_SEGMENT.split(name, MAX_DEPTH)[-1]) > 0:
         raise Problem(413, f"A field's name may be nested at most {MAX_DEPTH} levels deep.")
     return [bracketed or bare for bracketed, bare in _SEGMENT.findall(name.removesuffix("[]"))], name.endswith("[]")

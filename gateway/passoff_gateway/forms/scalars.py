@@ -1,50 +1,40 @@
 """Reads one typed value from the text that a form sent for it."""
 
 import math
-import re
 from typing import Any
 
-from passoff_gateway.forms.check import TYPE_SENTENCES, choose_from
+from babel import Locale
+
+from passoff.model.field_errors import DATE, DATE_AND_TIME, TOO_LARGE, YES_OR_NO
+from passoff_gateway.forms import dates
+from passoff_gateway.forms.numbers import Unreadable, read_decimal, read_whole
 from passoff_gateway.forms.shape import Shape
 
-# Python's own parsers also take "1_000", "nan" and the digits of other scripts.
-_INTEGER = re.compile(r"([+-]?[0-9]{1,4000})(?:\.0*)?")
-_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]{1,4})?")
+BOOLEANS = dict.fromkeys(("on", "true", "1", "yes", "y", "t"), True)
+BOOLEANS |= dict.fromkeys(("off", "false", "0", "no", "n", "f"), False)
+NUMBERS = ("integer", "number", "decimal")
 
-BOOLEANS = dict.fromkeys(("on", "true", "1", "yes"), True) | dict.fromkeys(("off", "false", "0", "no"), False)
-
-
-class Unreadable(Exception):
-    """Its message is the sentence for the sender."""
+_MOMENTS = {"date": dates.read_date, "date-time": dates.read_date_and_time, "time": dates.read_time}
 
 
-def read_scalar(shape: Shape, text: str) -> Any:
+def read_scalar(shape: Shape, text: str, locale: Locale) -> Any:
     match shape.kind:
         case "integer":
-            if whole := _INTEGER.fullmatch(text):
-                return int(whole[1])
-            raise Unreadable(TYPE_SENTENCES["integer"])
+            return read_whole(text, locale)
         case "number":
-            return _number(text)
+            if math.isinf(number := float(read_decimal(text, locale))):
+                raise Unreadable(TOO_LARGE)
+            return number
         case "decimal":
-            for _, sentence in shape.members[0].checker.violations(_number(text), ()):
-                raise Unreadable(sentence)
-            return text  # As text, it keeps every digit.
+            return str(read_decimal(text, locale))  # As text, it keeps every digit.
         case "boolean":
-            if text.lower() in BOOLEANS:
-                return BOOLEANS[text.lower()]
-            raise Unreadable("Answer yes or no.")
+            if text.lower() not in BOOLEANS:
+                raise Unreadable(YES_OR_NO)
+            return BOOLEANS[text.lower()]
         case "choice":
-            if text in shape.options:
-                return shape.options[text]
-            raise Unreadable(choose_from(list(shape.options)))
-        case _:
-            return text
-
-
-def _number(text: str) -> float:
-    if not _NUMBER.fullmatch(text):
-        raise Unreadable(TYPE_SENTENCES["number"])
-    if math.isinf(number := float(text)):
-        raise Unreadable("This number is too large.")
-    return number
+            return shape.options.get(text, text)
+    if not (read_moment := _MOMENTS.get(kind := shape.schema.get("format", ""))):
+        return text
+    if kind != "time" and dates.is_compact(text):
+        raise Unreadable(DATE if kind == "date" else DATE_AND_TIME)
+    return read_moment(text, locale)

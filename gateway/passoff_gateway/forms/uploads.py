@@ -3,24 +3,22 @@
 import asyncio
 import hashlib
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Self
 
 from passoff.files import NewFile
 from passoff.store import Refused, Store, StoreAway, files
-from passoff.upload import upload_name, upload_reference
+from passoff.upload import read_reference, upload_name, upload_reference
 
 _SMALLEST_FILE = 4096
 """What one takes on a disk."""
-
-received: ContextVar[frozenset[str]] = ContextVar("received", default=frozenset())
-"""The references of the files that came with this post. No other text passes for a file."""
 
 
 class Uploaded(str):
     """A file's reference, which takes its place among the form's values."""
 
-    filename: str
+    @property
+    def filename(self) -> str:
+        return read_reference(self)[1]
 
 
 class Uploads:
@@ -34,7 +32,6 @@ class Uploads:
         self.owned = False
 
     async def __aenter__(self) -> Self:
-        received.set(frozenset())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -71,7 +68,4 @@ class Uploads:
         await self._store.files.run(self._file.commit)
         self._file.close()
         self._file = None
-        upload = Uploaded(upload_reference(self.count, filename, content_type, self._size, self._digest.hexdigest()))
-        upload.filename = filename
-        received.set(received.get() | {upload})
-        return upload
+        return Uploaded(upload_reference(self.count, filename, content_type, self._size, self._digest.hexdigest()))

@@ -31,7 +31,10 @@ PATHS: Json = {
     },
     "/jobs/{id}/files/{name}": {
         "get": _on_job("download", "Download a file that a job saved", reply("The file.", {}, "*/*"))
-        | {"parameters": [_ID, _FILE]}
+        | {"parameters": [_ID, _FILE], "description": "With a `Range` header, the reply is 206 or 416."}
+    },
+    "/jobs/{id}/files.zip": {
+        "get": _on_job("download_all", "The files that its checkup links to", reply("A zip.", {}, "application/zip"))
     },
     "/jobs/{id}/cancel": {
         "post": _on_job(

@@ -49,7 +49,10 @@ def path_item(spec: FunctionSpec, shape: Shape, *, can_sign: bool) -> Json:
         "description": spec.description,
         "security": TOKEN_OPTIONAL if spec.public else TOKEN,
         "parameters": [*options.values(), *_HEADERS],
-        "requestBody": {"required": any(field.required for field in shape.fields.values()), "content": content},
+        "requestBody": {
+            "required": shape.is_one_value or any(field.required for field in shape.fields.values()),
+            "content": content,
+        },
         "responses": _RESPONSES,
     }
     get = {

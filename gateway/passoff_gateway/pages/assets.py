@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from passoff_gateway.pages.bundling import bundle
@@ -36,8 +37,13 @@ ASSETS = {
     "form.js": _script("form.js"),
     "progress.js": _script("progress.js"),
 }
-SITE_SCRIPT = _script("passoff.js")
-"""What other sites load, at an address that never changes."""
+_SITE_SCRIPT = bundle(_SCRIPTS / "passoff.js").encode()
+
+
+@lru_cache(1)
+def site_script(words_json: bytes) -> Asset:
+    """What other sites load, at an address that never changes."""
+    return make_asset(_SITE_SCRIPT.replace(b"PASSOFF_WORDS", words_json), "text/javascript")
 
 
 def asset_url(name: str) -> str:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from passoff.model.checkup import FieldError, pointer
-from passoff_gateway.forms.bounds import MAX_INDEX
-from passoff_gateway.forms.check import Path
+from passoff.model.field_errors import Path
+from passoff.model.messages import _
+from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS
-from passoff_gateway.forms.shape import Shape, as_text
+from passoff_gateway.forms.shape import VALUE_FIELD, Shape, as_text
 from passoff_gateway.forms.uploads import Uploaded
+from passoff_gateway.language import Language
 from passoff_gateway.pages.formatting import field_label, label, place
 from passoff_gateway.pages.inputs import Attributes, input_attributes, is_long_text, text_checks
+from passoff_gateway.pages.sending import as_sent
 
 _ROWS_OFFERED = 3
 
@@ -44,39 +47,53 @@ class Spot:
     """The models around it, to notice one that holds itself."""
     loose: bool = False
     """It is in a group that may be left blank, so it can be neither demanded nor filled in beforehand."""
+    in_code: bool = False
+    """The model's own code sees it first, so a browser cannot tell what is wrong."""
+    model_path: Path = ()
+    """Where the model reads it, and so reports its errors."""
+
+    def at(self, step: str | int, alias: Iterable[str | int]) -> "Spot":
+        return replace(self, path=(*self.path, step), model_path=(*self.model_path, *alias))
 
 
 class Drawing:
     """One rendering of a form: fresh, or as it was sent, with its errors."""
 
-    def __init__(self, shape: Shape, sent: Sent | None = None, errors: Iterable[FieldError] = ()) -> None:
-        self._fresh = sent is None
-        self._unplaced = {error["pointer"]: error["detail"] for error in errors}
+    def __init__(
+        self, shape: Shape, language: Language, sent: Sent | None = None, errors: Iterable[FieldError] = ()
+    ) -> None:
+        self._fresh, self._language, sent = sent is None, language, sent or Sent()
+        self._unplaced = {error["pointer"]: language.say(error["detail"]) for error in errors}
         self._anchors: dict[str, str] = {}
         sentences = dict(self._unplaced)
-        self.controls = self._fields(shape, sent or Sent(), Spot())
+        if shape.is_one_value:
+            control = self._control(shape, sent.children.get(VALUE_FIELD, sent), Spot((VALUE_FIELD,)))
+            self.controls = [replace(control, label=language.say(_("Data")))]
+        else:
+            self.controls = self._fields(shape, sent, Spot(in_code=shape.has_code))
         self.summary = [
-            (self._anchors.get(where), place(where, shape), sentences[where])
+            (self._anchors.get(where), place(where, shape, language), sentences[where])
             for where in (*self._anchors, *self._unplaced)  # In the order of the page.
         ]
 
     def _fields(self, shape: Shape, sent: Sent, spot: Spot) -> list[Control]:
         spot = replace(spot, inside=(*spot.inside, shape.ref))
-        return [
-            self._control(inner, sent.child(name), replace(spot, path=(*spot.path, name)))
-            for name, inner in shape.fields.items()
-        ]
+        controls = []
+        for name, inner in shape.fields.items():
+            where, its = sent.find(shape.paths(name), name)
+            controls.append(self._control(inner, its, spot.at(name, where)))
+        return controls
 
     def _control(self, shape: Shape, sent: Sent, spot: Spot) -> Control:
-        default = shape.schema.get("default")
+        language, spot = self._language, replace(spot, in_code=spot.in_code or shape.has_code)
         if self._fresh and not spot.loose and sent == Sent() and not shape.holds_secret:
-            sent = _as_sent(shape, default)
+            sent = as_sent(shape, shape.schema.get("default"), language.locale)
         first, *rest = spot.path
         control = Control(
             name=str(first) + "".join(f"[{part}]" for part in rest),
             id="field" + pointer(spot.path)[1:],
-            label=field_label(shape),
-            help=shape.schema.get("description", ""),
+            label=field_label(shape, language),
+            help=language.say(shape.schema.get("description", "")),
             optional=not shape.required or shape.nullable,
         )
         if _is_group(shape, spot):
@@ -87,25 +104,26 @@ class Drawing:
             self._rows(control, shape, sent, spot)
         else:
             control.attributes["required"] = "" if not control.optional and not spot.loose else None
-            _fill(control, shape, sent, spot.loose)
-        self._take_errors(control, pointer(spot.path))
+            _fill(control, shape, sent, spot, language)
+        self._take_errors(control, pointer(spot.model_path))
         return control
 
     def _rows(self, control: Control, shape: Shape, sent: Sent, spot: Spot) -> None:
         rows = sent.rows() if sent.numbered else []
         needed = shape.schema.get("minItems", 0)
-        most = shape.schema.get("maxItems", MAX_INDEX + 1)
+        most = shape.schema.get("maxItems", MAX_FIELDS)
         count = max(len(rows) + 1, needed, 1 if spot.loose else _ROWS_OFFERED)
         count = max(len(rows), min(count, most))
         control.widget = "rows"
         control.attributes["data-max"] = most
         for n, row in enumerate(rows + [Sent()] * (count - len(rows))):
-            child = self._control(shape.item, row, replace(spot, path=(*spot.path, n), loose=spot.loose or n >= needed))
-            control.children.append(replace(child, label=f"Entry {n + 1}", help="", optional=False))
+            child = self._control(shape.item, row, replace(spot.at(n, [n]), loose=spot.loose or n >= needed))
+            entry = self._language.say(_("Entry {number}", number=n + 1))
+            control.children.append(replace(child, label=entry, help="", optional=False))
 
     def _take_errors(self, control: Control, own: str) -> None:
         for where in [where for where in self._unplaced if where == own or where.startswith(own + "/")]:
-            within = place(where.removeprefix(own), None)
+            within = place(where.removeprefix(own), None, self._language)
             sentence = self._unplaced.pop(where)
             control.errors.append(f"{within[0].upper()}{within[1:]}: {sentence}" if within else sentence)
             self._anchors[where] = control.id
@@ -115,33 +133,45 @@ def _is_group(shape: Shape, spot: Spot) -> bool:
     return bool(shape.fields) and (shape.ref is None or shape.ref not in spot.inside)
 
 
-def _fill(control: Control, shape: Shape, sent: Sent, loose: bool) -> None:
+def _fill(control: Control, shape: Shape, sent: Sent, spot: Spot, language: Language) -> None:
     values = sent.values
     if shape.kind == "list":
         values = values + [value for row in sent.children.values() for value in row.values]
+    elif shape.fields and not values and not sent.blank:
+        values = [as_text(_as_json(sent))]
     control.lost_files = [value.filename for value in values if isinstance(value, Uploaded)]
     values = [] if shape.holds_secret else [value for value in values if not isinstance(value, Uploaded)]
     control.value = values[-1] if values else ""
     if shape.kind == "file" or (shape.kind == "list" and shape.item.kind == "file"):
         _fill_file(control, shape)
     elif shape.kind == "boolean":
-        _fill_boolean(control, shape, loose)
+        _fill_boolean(control, shape, spot.loose)
     elif shape.kind == "choice":
         control.widget = "select"
         control.options = _options(shape, [control.value])
-        if shape.nullable or not any(chosen for _, _, chosen in control.options):
-            control.options.insert(0, ("", "No answer" if control.optional else "Choose…", False))
+        if shape.nullable or not any(chosen for _value, _text, chosen in control.options):
+            control.options.insert(0, ("", _("No answer") if control.optional else _("Choose…"), False))
     elif shape.kind == "list":
-        _fill_list(control, shape, values)
+        _fill_list(control, shape, values, language)
     elif shape.kind in ("object", "tuple") or any(member.kind == "object" for member in shape.members):
         control.widget = "textarea"
-        control.help = f"{control.help} Enter it as JSON.".strip()
+        control.help = " ".join([control.help, language.say(_("Enter it as JSON."))]).strip()
         control.attributes |= {"class": "code", "spellcheck": "false"}
     else:
         control.widget = "textarea" if is_long_text(shape) else "input"
-        control.attributes |= text_checks(shape) if is_long_text(shape) else input_attributes(shape, control.value)
-        if shape.schema.get("default") is not None and not shape.secret:
-            control.attributes["placeholder"] = as_text(shape.schema["default"])
+        if not is_long_text(shape):
+            control.attributes |= input_attributes(shape, control.value, language.locale, is_checked=not spot.in_code)
+        if not spot.in_code:
+            control.attributes |= text_checks(shape)
+        if not shape.secret and (default := as_sent(shape, shape.schema.get("default"), language.locale).values):
+            control.attributes["placeholder"] = default[0]
+    control.options = [(value, language.say(text), chosen) for value, text, chosen in control.options]
+
+
+def _as_json(sent: Sent) -> object:
+    """For a model inside itself, whose box takes JSON."""
+    inner = {name: _as_json(child) for name, child in sent.children.items() if not child.blank}
+    return ([*inner.values()] if sent.numbered else inner) if inner else sent.values[-1]
 
 
 def _fill_file(control: Control, shape: Shape) -> None:
@@ -157,7 +187,11 @@ def _fill_boolean(control: Control, shape: Shape, loose: bool) -> None:
     answer = BOOLEANS.get(tidy(control.value).lower())
     if shape.nullable or (loose and shape.schema.get("default")):
         control.widget = "select"
-        control.options = [("", "No answer", False), ("true", "Yes", answer is True), ("false", "No", answer is False)]
+        control.options = [
+            ("", _("No answer"), False),
+            ("true", _("Yes"), answer is True),
+            ("false", _("No"), answer is False),
+        ]
     else:
         control.widget = "checkbox"
         control.optional = False
@@ -165,7 +199,7 @@ def _fill_boolean(control: Control, shape: Shape, loose: bool) -> None:
         control.attributes = {"checked": "" if answer else None, "required": "" if must else None}
 
 
-def _fill_list(control: Control, shape: Shape, values: list[str]) -> None:
+def _fill_list(control: Control, shape: Shape, values: list[str], language: Language) -> None:
     if not shape.schema.get("minItems"):
         control.attributes["required"] = None
     if shape.item.kind == "choice":
@@ -174,22 +208,11 @@ def _fill_list(control: Control, shape: Shape, values: list[str]) -> None:
     else:
         control.widget = "textarea"
         control.value = "\n".join(values)
-        if "per line" not in control.help.lower():
-            control.help = f"{control.help} One per line.".strip()
+        hint = language.say(_("One per line."))
+        if "per line" not in control.help.lower() and hint not in control.help:
+            control.help = f"{control.help} {hint}".strip()
 
 
 def _options(shape: Shape, values: list[str]) -> list[tuple[str, str, bool]]:
     chosen = set(map(tidy, values))
     return [(text, label(text), text in chosen) for text in shape.options]
-
-
-def _as_sent(shape: Shape, value: Any) -> Sent:
-    """A default, as the form would send it."""
-    if value is None:
-        return Sent()
-    if shape.kind == "list":
-        return Sent(children={str(n): _as_sent(shape.item, item) for n, item in enumerate(value)})
-    if shape.fields:
-        given = value if isinstance(value, dict) else {str(n): item for n, item in enumerate(value)}
-        return Sent(children={name: _as_sent(inner, given.get(name)) for name, inner in shape.fields.items()})
-    return Sent([as_text(value)])

@@ -1,64 +1,107 @@
 """The pages, each from plain data."""
 
 import secrets
+from collections.abc import Sequence
+from typing import Any
 
 from starlette.responses import Response
 
-from passoff.model.checkup import ENDS, Checkup
+from passoff.model.checkup import ENDS, FORM_REFUSED, Checkup, FieldError
+from passoff.model.messages import _
 from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.names import Pairs, arrange
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.forms.uploads import Uploaded
+from passoff_gateway.language import Languages
 from passoff_gateway.pages.controls import Drawing
-from passoff_gateway.pages.formatting import place
-from passoff_gateway.pages.render import MAY_REDIRECT, page
+from passoff_gateway.pages.formatting import heading, label, place
+from passoff_gateway.pages.render import MAY_REDIRECT, Templates
+from passoff_gateway.pages.results import Results
+from passoff_gateway.pages.sending import as_sent
+from passoff_gateway.pages.theme import Theme
+from passoff_gateway.pages.words import OFFLINE, TOO_MUCH, words_of
 from passoff_gateway.problems import Problem
 
-
-def index_page(specs: list[FunctionSpec]) -> Response:
-    return page("index.html", specs=specs)
-
-
-def form_page(spec: FunctionSpec, shape: Shape, action: str) -> Response:
-    return _form_page(spec, shape, action, Drawing(shape), "", None)
-
-
-def refused_form_page(spec: FunctionSpec, shape: Shape, action: str, pairs: Pairs, problem: Problem) -> Response:
-    drawing = Drawing(shape, arrange(pairs, shape.fields), problem.errors)
-    key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
-    return _form_page(spec, shape, action, drawing, key, problem)
+_PROBLEMS = {
+    401: _("This form is private"),
+    404: _("Not found"),
+    413: TOO_MUCH,
+    429: _("Too many tries"),
+    500: _("Sorry about that"),
+    503: _("Back in a moment"),
+}
 
 
-def _form_page(
-    spec: FunctionSpec, shape: Shape, action: str, drawing: Drawing, key: str, problem: Problem | None
-) -> Response:
-    return page(
-        "form.html",
-        problem.status if problem else 200,
-        {**(problem.headers if problem else {}), **(MAY_REDIRECT if spec.redirect else {})},
-        spec=spec,
-        action=action,
-        drawing=drawing,
-        key=key or secrets.token_urlsafe(16),
-        multipart=shape.holds_file,
-        problem=problem,
-    )
+class Pages:
+    def __init__(self, theme: Theme, languages: Languages) -> None:
+        self._page, self._languages = Templates("passoff_gateway.pages", theme, heading=heading).page, languages
 
+    def index(self, specs: list[FunctionSpec]) -> Response:
+        listed = [(spec, self._languages.of(spec)) for spec in specs]
+        return self._page("index.html", 200, None, self._languages.default, specs=listed)
 
-def progress_page(job: Checkup, public_form: Shape | None) -> Response:
-    errors = job["error"].get("errors", []) if job["error"] else []
-    result = job["result"] if isinstance(job["result"], dict) else {}
-    return page(
-        "progress.html",
-        200,
-        MAY_REDIRECT,  # Cancel may be pressed just after the job has finished.
-        job=job,
-        ended=job["status"] in ENDS,
-        early={key: value for key, value in job["data"].items() if key not in result or result[key] != value},
-        errors=[(place(error["pointer"], public_form), error["detail"]) for error in errors],
-        public=public_form is not None,
-    )
+    def form(self, spec: FunctionSpec, shape: Shape, action: str) -> Response:
+        return self._form(spec, shape, action, Drawing(shape, self._languages.of(spec)))
 
+    def refused_form(self, spec: FunctionSpec, shape: Shape, action: str, pairs: Pairs, problem: Problem) -> Response:
+        drawing = Drawing(shape, self._languages.of(spec), arrange(pairs, shape.names), problem.errors)
+        key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
+        return self._form(spec, shape, action, drawing, problem, key)
 
-def problem_page(problem: Problem, reload: bool) -> Response:
-    return page("problem.html", problem.status, problem.headers, problem=problem, reload=reload)
+    def failed_form(self, spec: FunctionSpec, shape: Shape, form: Any, errors: Sequence[FieldError]) -> Response:
+        """In place of the progress page, when the model has refused the form in the worker."""
+        language = self._languages.of(spec)
+        drawing = Drawing(shape, language, as_sent(shape, form, language.locale), errors)
+        return self._form(spec, shape, f"/f/{spec.name}", drawing, Problem(200, FORM_REFUSED))
+
+    def progress(
+        self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results
+    ) -> Response:
+        language, errors = self._languages.of(spec), job["error"].get("errors", []) if job["error"] else []
+        return self._page(
+            "progress.html",
+            200,
+            MAY_REDIRECT,  # Cancel may be pressed just after the job has finished.
+            language,
+            job=job,
+            heading=language.say(heading(spec) if spec else label(job["function"])),
+            words=words_of(job, language),
+            offline=OFFLINE,
+            ended=job["status"] in ENDS,
+            results=results,
+            errors=[(place(error["pointer"], public_form, language), error["detail"]) for error in errors],
+            public=public_form is not None,
+        )
+
+    def results(self, spec: FunctionSpec | None, results: Results) -> Response:
+        return self._page("results.html", 200, None, self._languages.of(spec), results=results)
+
+    def problem(self, problem: Problem, spec: FunctionSpec | None, *, reload: bool) -> Response:
+        language = self._languages.of(spec)
+        title = language.say(_PROBLEMS.get(problem.status, _("That could not be sent")))
+        values = {"problem": problem, "heading": title, "reload": reload}
+        return self._page("problem.html", problem.status, problem.headers, language, **values)
+
+    def _form(
+        self,
+        spec: FunctionSpec,
+        shape: Shape,
+        action: str,
+        drawing: Drawing,
+        problem: Problem | None = None,
+        key: str = "",
+    ) -> Response:
+        language = self._languages.of(spec)
+        return self._page(
+            "form.html",
+            problem.status if problem else 200,
+            {**(problem.headers if problem else {}), **(MAY_REDIRECT if spec.redirect else {})},
+            language,
+            spec=spec,
+            heading=language.say(heading(spec)),
+            action=action,
+            drawing=drawing,
+            key=key or secrets.token_urlsafe(16),
+            multipart=shape.holds_file,
+            refusal=problem and problem.for_visitors,
+        )

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from passoff.store import StoreAway, checkups
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.replies import PRIVATE
-from passoff_gateway.routes.jobs import find
+from passoff_gateway.routes.jobs import find, said
 
 # Well inside the 60 s after which nginx and most load balancers close a silent connection.
 _REPEAT_AFTER = 15
@@ -19,8 +19,9 @@ _REPEAT_AFTER = 15
 class _Stream(Response):
     media_type = "text/event-stream"
 
-    def __init__(self, gateway: Gateway, job_id: str, address: str | None) -> None:
-        self._gateway, self._job_id, self._address = gateway, job_id, address
+    def __init__(self, gateway: Gateway, request: Request, job_id: str) -> None:
+        self._gateway, self._request, self._job_id = gateway, request, job_id
+        self._address = gateway.anonymous_address(request)
         self.status_code = 200
         self.init_headers({**PRIVATE, "x-accel-buffering": "no"})
 
@@ -34,7 +35,7 @@ class _Stream(Response):
         with suppress(TimeoutError, StoreAway):
             async with aclosing(changes), self._gateway.waits.while_connected(receive):
                 async for checkup in changes:
-                    event = b"retry: 1000\ndata: %b\n\n" % to_json(checkup)
+                    event = b"retry: 1000\ndata: %b\n\n" % to_json(await said(self._gateway, self._request, checkup))
                     await send({"type": "http.response.body", "body": event, "more_body": True})
         await send({"type": "http.response.body"})
 
@@ -43,4 +44,4 @@ async def events(gateway: Gateway, request: Request) -> Response:
     job = await find(gateway, request)
     if request.method == "HEAD":
         return Response(media_type=_Stream.media_type)
-    return _Stream(gateway, job["id"], gateway.anonymous_address(request))
+    return _Stream(gateway, request, job["id"])

@@ -8,6 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, Checkup
+from passoff.model.request import Headers
+from passoff.model.request import Request as KeptRequest
 from passoff.model.spec import FunctionSpec
 from passoff.store import Refused, StoreAway, checkups, posting
 from passoff.store.errors import HistoryAway
@@ -17,7 +19,6 @@ from passoff_gateway.forms.body import Body, most_text, read_body
 from passoff_gateway.forms.job_options import read_options
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.pages.views import form_page, refused_form_page
 from passoff_gateway.problems import Problem, from_store
 from passoff_gateway.replies import json_reply, to_progress_page, wants_page
 
@@ -36,12 +37,12 @@ async def function(gateway: Gateway, request: Request) -> Response:
     sender = gateway.anonymous_address(request)
     spec = await gateway.function(request, trusted=not sender)
     if request.method != "POST":
-        return form_page(spec, gateway.form(spec).shape, f"/f/{spec.name}")
+        return gateway.pages.form(spec, gateway.form(spec).shape, f"/f/{spec.name}")
     size = _declared_size(request)
-    most = most_text(gateway.form(spec).shape, spec.max_body)
+    most = most_text(gateway.form(spec).shape, spec)
     with gateway.holdings.hold(sender, most if size is None else min(size, most)):
         accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}")
-        return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, accepted)
+        return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, spec, accepted)
 
 
 async def accept(
@@ -54,16 +55,19 @@ async def accept(
     post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file, can_sign=can_sign)
     try:
         async with _reserving(gateway, request, post), Uploads(store, post.id, anonymous=bool(sender)) as uploads:
-            body = await read_body(request, form.shape, spec.max_body, uploads)
+            body = await read_body(request, form.shape, spec, uploads)
             async with gateway.large_posts if body.is_large else _NOTHING:
-                post.form, post.form_key = await form.read(body)
+                post.form, post.form_key, post.readings = await form.read(body)
+                post.from_page = bool(sender) and isinstance(body.content, list) and wants_page(request)
+                if body.raw is not None:
+                    post.request = KeptRequest(Headers(request.headers.items()), body.raw)
                 return await _post(gateway, post, uploads, body)
     except (Problem, Refused, StoreAway) as error:
         if isinstance(error, Refused):
             gateway.refusals.note(error.reason)
         problem = error if isinstance(error, Problem) else from_store(error)
         if body and wants_page(request) and isinstance(body.content, list) and problem.status in (422, 429, 503):
-            return await asyncio.to_thread(refused_form_page, spec, form.shape, action, body.content, problem)
+            return await asyncio.to_thread(gateway.pages.refused_form, spec, form.shape, action, body.content, problem)
         raise
 
 
@@ -102,15 +106,15 @@ def _idempotency_key(request: Request) -> str | None:
     return request.headers.get("idempotency-key", "").strip('" ') or None
 
 
-async def _accepted(gateway: Gateway, request: Request, checkup: Checkup) -> Response:
+async def _accepted(gateway: Gateway, request: Request, spec: FunctionSpec, checkup: Checkup) -> Response:
     if wants_page(request):
         return to_progress_page(checkup["id"])
-    location = f"/checkup/{checkup['id']}"
+    location, language = f"/checkup/{checkup['id']}", gateway.languages.of(spec)
     if seconds := _preferred_wait(request):
         checkup = await _wait_for_end(gateway, checkup, seconds)
         if checkup["status"] in ENDS:
-            return json_reply(checkup, 200, {"content-location": location})
-    return json_reply(checkup, 202, {"location": location})
+            return json_reply(language.checkup(checkup), 200, {"content-location": location})
+    return json_reply(language.checkup(checkup), 202, {"location": location})
 
 
 def _preferred_wait(request: Request) -> float:

@@ -1,23 +1,27 @@
 """Looking at a job. Its id is the only key needed, unless its sender chose that id."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from passoff.model.checkup import Checkup
+from passoff.model.messages import _
 from passoff.model.origins import parse_origin
-from passoff.store import Refused, Store, checkups, control
+from passoff.store import Refused, Store, checkups, control, details
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
-from passoff_gateway.gateway import Gateway
-from passoff_gateway.pages.views import progress_page
+from passoff_gateway.gateway import FUNCTION, Gateway
+from passoff_gateway.pages.formatting import labelled
+from passoff_gateway.pages.results import lay_out
+from passoff_gateway.pages.words import words_of
 from passoff_gateway.problems import Problem
-from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants_page
+from passoff_gateway.replies import PRIVATE, json_reply, to_progress_page, wants_page, wants_words
 
 Found = TypeVar("Found")
 Change = Callable[[Store, str], Awaitable[Checkup | None]]
@@ -39,15 +43,44 @@ _FLAG = TypeAdapter(bool)
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
-    return json_reply(await find(gateway, request))
+    return json_reply(await said(gateway, request, await find(gateway, request)))
+
+
+async def said(gateway: Gateway, request: Request, job: Checkup) -> Checkup:
+    """In its function's language, and for a script with all the words that go around it."""
+    spec = await gateway.store.catalog.known(job["function"])
+    job = (language := gateway.languages.of(spec)).checkup(job)
+    if not wants_words(request):
+        return job
+    if (error := job["error"]) and "errors" in error:
+        shape = gateway.form(spec).shape if spec and spec.public else None
+        job = job | {"error": error | {"errors": labelled(error["errors"], shape, language)}}
+    return cast(Checkup, {**job, "words": words_of(job, language)})
 
 
 async def progress(gateway: Gateway, request: Request) -> Response:
-    job = await find(gateway, request)
+    store, facts = gateway.store, await find_facts(gateway, request)
+    job = await checkups.checkup_of(store, facts)
     if "redirect" in job:
         return RedirectResponse(job["redirect"], 303, {**PRIVATE, "referrer-policy": "no-referrer"})
-    spec = await gateway.store.catalog.get(job["function"])
-    return progress_page(job, gateway.form(spec).shape if spec and spec.public else None)
+    spec = await store.catalog.get(job["function"])
+    shape, language = gateway.form(spec).shape if spec and spec.public else None, gateway.languages.of(spec)
+    errors = job["error"] and job["error"].get("errors")
+    if errors and spec and shape and "from_page" in checkups.config_in(facts):
+        snapshot = await checkups.find_snapshot(store, job["id"])
+        if snapshot and (form := await details.stored_form(store, facts, snapshot)) is not None:
+            return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, form, errors)
+    results = await lay_out(store, facts, job, language, request.query_params)
+    return gateway.pages.progress(language.checkup(job), spec, shape, results)
+
+
+async def result(gateway: Gateway, request: Request) -> Response:
+    store, facts = gateway.store, await find_facts(gateway, request)
+    job = await checkups.checkup_of(store, facts)
+    spec = await store.catalog.known(job["function"])
+    return gateway.pages.results(
+        spec, await lay_out(store, facts, job, gateway.languages.of(spec), request.query_params)
+    )
 
 
 async def cancel(gateway: Gateway, request: Request) -> Response:
@@ -56,7 +89,7 @@ async def cancel(gateway: Gateway, request: Request) -> Response:
     spec = await gateway.store.catalog.get(parse_origin(facts["origin"]).function)
     if not (spec and spec.public) or "no_cancel" in checkups.config_in(facts):
         gateway.require_token(request)
-    return await _change(gateway, request, control.cancel, {"state": "The job has already ended."})
+    return await _change(gateway, request, control.cancel, {"state": _("The job has already ended.")})
 
 
 async def retry(gateway: Gateway, request: Request) -> Response:
@@ -69,7 +102,7 @@ async def again(gateway: Gateway, request: Request) -> Response:
     job = known(await post_again(gateway.store, request.path_params["id"]))
     if wants_page(request):
         return to_progress_page(job["id"])
-    return json_reply(job, 202, {"location": f"/checkup/{job['id']}"})
+    return json_reply(await said(gateway, request, job), 202, {"location": f"/checkup/{job['id']}"})
 
 
 def is_forced(request: Request) -> bool:
@@ -87,7 +120,9 @@ async def _change(gateway: Gateway, request: Request, change: Change, refusals: 
             raise
         if not wants_page(request) or refused.reason != "state":
             raise Problem(409, refusals[refused.reason]) from None
-    return to_progress_page(request.path_params["id"]) if wants_page(request) else json_reply(job)
+    if wants_page(request):
+        return to_progress_page(request.path_params["id"])
+    return json_reply(await said(gateway, request, job))
 
 
 async def find(gateway: Gateway, request: Request) -> Checkup:
@@ -97,10 +132,12 @@ async def find(gateway: Gateway, request: Request) -> Checkup:
 async def find_facts(gateway: Gateway, request: Request) -> Facts:
     facts = await checkups.find_facts(gateway.store, request.path_params["id"])
     is_hidden = facts and checkups.config_in(facts).get("private") and not gateway.has_token(request)
-    return known(None if is_hidden else facts)
+    facts = known(None if is_hidden else facts)
+    request.scope[FUNCTION] = parse_origin(facts["origin"]).function
+    return facts
 
 
 def known(found: Found | None) -> Found:
     if found is None:
-        raise Problem(404, "There is no job with this id. The link may be incomplete, or the job is no longer kept.")
+        raise Problem(404, _("There is no job with this id. The link may be incomplete, or the job is no longer kept."))
     return found

@@ -1,14 +1,17 @@
 """The list of functions, and the files that the pages load."""
 
+import json
 import re
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff.store import StoreAway
 from passoff_gateway.gateway import Gateway
-from passoff_gateway.pages.assets import ASSETS, SITE_SCRIPT, Asset
-from passoff_gateway.pages.views import index_page
+from passoff_gateway.pages.assets import ASSETS, Asset, site_script
+from passoff_gateway.pages.words import script_words
 from passoff_gateway.replies import PRIVATE, json_reply, wants_page
 
 _ACCEPTS_GZIP = re.compile(r"gzip(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECASE)
@@ -18,7 +21,7 @@ async def index(gateway: Gateway, request: Request) -> Response:
     trusted = gateway.has_token(request)
     specs = sorted((spec for spec in await gateway.store.catalog.all() if spec.public or trusted), key=lambda s: s.name)
     if wants_page(request):
-        return index_page(specs)
+        return gateway.pages.index(specs)
     listed = [
         {"name": spec.name, "description": spec.description, "public": spec.public, "url": f"/f/{spec.name}"}
         for spec in specs
@@ -28,6 +31,13 @@ async def index(gateway: Gateway, request: Request) -> Response:
 
 async def asset(gateway: Gateway, request: Request) -> Response:
     return send_versioned(request, ASSETS.get(request.path_params["name"]))
+
+
+async def theme_file(gateway: Gateway, request: Request) -> Response:
+    reply = send_versioned(request, gateway.theme.assets.get(request.path_params["name"]))
+    # An SVG may hold a script, which would run if the file were opened by itself.
+    reply.headers["content-security-policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    return reply
 
 
 def send_versioned(request: Request, found: Asset | None) -> Response:
@@ -45,7 +55,15 @@ async def script(gateway: Gateway, request: Request) -> Response:
         "access-control-allow-origin": "*",
         "cross-origin-resource-policy": "cross-origin",
     }
-    return _send(request, SITE_SCRIPT, headers)
+    catalog, languages = gateway.store.catalog, gateway.languages
+    with suppress(StoreAway):
+        await catalog.all()
+    own = {f"/f/{name}": languages.of(spec) for name, spec in catalog.last_read.items() if spec.public}
+    own = {path: language for path, language in own.items() if language is not languages.default}
+    words = {"": script_words(languages.default)} | {each.tag: script_words(each) for each in own.values()}
+    tags = {path: language.tag for path, language in own.items()}
+    # In ASCII, since a page of any charset may load it.
+    return _send(request, site_script(json.dumps([words, tags], separators=(",", ":")).encode()), headers)
 
 
 def _send(request: Request, found: Asset, headers: dict[str, str]) -> Response:

@@ -108,10 +108,10 @@ function M.record_item(fork, parent, outcome)
 end
 
 -- A vacated job has crashed or timed out once too often. In a fork that is its item's failure, and the fork goes on.
-function M.give_up(job, result, message)
+function M.give_up(job, result, message, job_error)
   local item = job.state.item
   local parent = item and M.parent_of(job)
-  if not parent then return M.abort(job, 'failed', result, lifecycle.error_of(message)) end
+  if not parent then return M.abort(job, 'failed', result, job_error) end
   local failure = cjson.encode({types = {'passoff.errors:Fail'}, text = message, args = {message}, item = item})
   -- It is in no list just now, so the end of the map must pass it by.
   job.state.status = 'finished'

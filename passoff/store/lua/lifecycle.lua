@@ -184,17 +184,20 @@ function M.conclude(job, status, result, job_error, why)
   if config.callback then require('callbacks').add(job) end
 end
 
-function M.error_of(message)
-  return cjson.encode({message = message})
+-- What the visitor is told, as `write_error` stores it. The message catalog has each template that is named in a call.
+function M.error_of(template, values)
+  if not values then return cjson.encode({message = template}) end
+  return cjson.encode({message = template:gsub('{(%l+)}', values), source = {template, false, values}})
 end
 
-function M.skip(job, why)
+function M.skip(job, job_error)
   M.vacate(job)
-  M.conclude(job, 'skipped', nil, M.error_of('This job was skipped. ' .. why))
+  M.conclude(job, 'skipped', nil, job_error)
 end
 
 function M.skip_as_stale(job)
-  M.skip(job, string.format('It had not started %g s after it fell due.', job.config.expires / 1000))
+  local late = {seconds = job.config.expires / 1000}
+  M.skip(job, M.error_of('This job was skipped. It had not started {seconds} s after it fell due.', late))
 end
 
 -- Undoes an end, for a retry by hand. The recorded steps stay, but for the failures that ended the job.

@@ -19,6 +19,7 @@ from redis import Redis
 from passoff.files import Files, write_file
 from passoff.model.checkup import ENDS
 from passoff.model.origins import Origin
+from passoff.model.places import ANYTHING, Place
 from passoff.model.record import (
     PROGRESS_KEYS,
     JobConfig,
@@ -29,7 +30,6 @@ from passoff.model.record import (
     step_field,
     write_call,
 )
-from passoff.model.schema import ANYTHING, Place
 from passoff.model.storage import LARGEST_INLINE, FileRef, Usage
 from passoff.model.times import iso
 from passoff.store.files import check_marker, make_marker

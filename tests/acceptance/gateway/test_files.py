@@ -1,6 +1,7 @@
 """Uploads and downloads."""
 
 import hashlib
+import re
 import socket
 
 import psutil
@@ -51,10 +52,10 @@ def test_a_list_can_be_uploaded(site, content):
     [
         (multipart(file("main", b"x" * 5000), ("count", "1"))[:-8], 400, "cut short"),
         (multipart(file("main", b"x"), ("count", "many")), 422, "another look"),
-        (multipart(file("main", b"x"), file("lines", "a".encode("utf-16"))), 400, "Save it as UTF-8"),
+        (multipart(file("main", b"x"), file("lines", b"\x89PNG\r\n\x1a\n" + bytes(99))), 422, "another look"),
         (multipart(file("main", b"x"), ("lines", "x" * 2**20 + "x")), 413, "besides its files"),
     ],
-    ids=["cut short", "wrong field", "not UTF-8", "too much text"],
+    ids=["cut short", "wrong field", "not text", "too much text"],
 )
 def test_a_refused_post_leaves_no_file(site, body, status, words):
     before = site.stored_files()
@@ -94,7 +95,9 @@ def test_an_output_is_an_attachment_and_goes_with_its_job(site, filename, header
     job = path.split("/")[2]
     reply = site.http.get(path, headers={"Authorization": ""})
     assert (reply.content, reply.headers["content-type"]) == (b"<script>", OCTETS)
-    assert reply.headers["content-disposition"] == f"attachment; filename*=UTF-8''{header}"
+    assert re.fullmatch(
+        f'attachment; filename="[^"/]+"; filename[*]=UTF-8\'\'{header}', reply.headers["content-disposition"]
+    )
     assert site.http.get(f"/jobs/{job}/files/upload-1").status_code == 404
     assert len([path for path in site.stored_files() if path.parent.name == job]) == 2
 

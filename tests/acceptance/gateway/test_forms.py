@@ -80,8 +80,8 @@ def test_an_international_address_is_accepted(site):
         ("price", "-1", "0 or more"),
         ("weight", "nan", "1.5"),
         ("weight", "1e999", "too large"),
-        ("age", "1_000", "whole number"),
-        ("day", "03/04/2027", "YYYY-MM-DD"),
+        ("age", "1.5", "whole number"),
+        ("day", "03/04/2027", "2027-03-04 or 2027-04-03"),
         ("day", "2027-02-30", "YYYY-MM-DD"),
         ("at", "20270131", "YYYY-MM-DDTHH:MM"),
         ("email", "ada", "name@example.com"),
@@ -198,9 +198,8 @@ def test_passwords_are_not_trimmed_or_echoed(site):
     [
         ("&".join(["tags=a"] * 1000), "&".join(["tags=a"] * 1001), "1000 fields"),
         ("a" + "[b]" * 31 + "=1", "a" + "[b]" * 32 + "=1", "32 levels"),
-        ("tags[999]=a", "tags[1000]=a", "999"),
     ],
-    ids=["fields", "nesting", "index"],
+    ids=["fields", "nesting"],
 )
 def test_limits_are_stated(site, most, too_many, limit):
     assert received(site, most)["name"] == "nobody"
@@ -214,4 +213,6 @@ def test_the_field_limit_holds_for_multipart(site):
 
 def test_a_long_wrong_list_gets_a_short_answer(site):
     assert len(errors(site, "numbers=" + "x%0A" * 5000)) == 100
-    assert len(errors(site, '{"tags": [' + "1," * 500_000 + "1]}", JSON)) == 100
+    assert len(errors(site, '{"tags": [' + "1," * 5000 + "1]}", JSON)) == 100
+    assert list(errors(site, '{"tags": [' + "1," * 500_000 + "1]}", JSON)) == ["#/tags/0"]
+    assert list(errors(site, '{"items": [' + "{}," * 300_000 + "{}]}", JSON)) == ["#/items/0/sku"]

@@ -12,7 +12,7 @@ from tests.support.stack import ROOT, Process, free_port, wait_for
 
 
 @contextmanager
-def nginx(stack, more=""):
+def nginx(stack, more="", edit=("", "")):
     """Its `url` has a name that makes pages insecure contexts, as on any plain HTTP site."""
     [location] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/your-site.md").read_text(), re.DOTALL)
     port = free_port()
@@ -32,7 +32,7 @@ def nginx(stack, more=""):
             {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
             server {{
                 listen 127.0.0.1:{port}; root {folder}; {more}
-                {location.replace("http://127.0.0.1:8000", stack.url)}
+                {location.replace("http://127.0.0.1:8000", stack.url).replace(*edit)}
             }}
         }}""")
     program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
@@ -45,6 +45,8 @@ def nginx(stack, more=""):
 
     try:
         wait_for(answers, what="nginx")
-        yield SimpleNamespace(url=f"http://shop.test:{port}", gate=str(port), access_log=folder / "access.log")
+        yield SimpleNamespace(
+            location=location, url=f"http://shop.test:{port}", gate=str(port), access_log=folder / "access.log"
+        )
     finally:
         server.kill()

@@ -1,7 +1,11 @@
 """Following a job through nginx, and over connections that fail."""
 
+import re
+import threading
+
 from playwright.sync_api import expect
 
+from passoff_gateway.routes.functions import MAX_WAIT
 from tests.slow.browser.acts import choose, download, send, until
 from tests.slow.browser.nginx import nginx
 from tests.support.proxy import Proxy
@@ -35,7 +39,8 @@ def test_updates_are_pushed_through_nginx(shop, open_page):
         expect(page.locator(".passoff-message")).to_have_text("Booking for Ada")
         shop.open_gate(front.gate)
         expect(heading(page)).to_have_text("All done")
-        assert [url.rpartition("/")[2] for url in asked] == ["events"]
+        assert {url.rpartition("/")[2] for url in asked} <= {"events?words=1", "result"}
+        assert sum("events" in url for url in asked) == 1
 
 
 def test_the_page_and_the_script_outlast_a_gateway_restart_behind_nginx(shop, open_page):
@@ -44,11 +49,11 @@ def test_the_page_and_the_script_outlast_a_gateway_restart_behind_nginx(shop, op
         send(embedded, Name="Ada")
         expect(heading(embedded)).to_have_text("Working on it")
         page = open_page(f"{front.url}/jobs/{shop.post('book', name='Ada', gate=front.gate)}")
-        with page.expect_response(lambda reply: reply.status == 502 and reply.url.endswith("/events")):
+        with page.expect_response(lambda reply: reply.status == 502 and reply.url.endswith("/events?words=1")):
             shop.gateways[0].kill()
         for each in (page, embedded):
             expect(each.get_by_text("connection is lost")).to_be_visible()
-        with page.expect_response(lambda reply: reply.ok and reply.url.endswith("/events")):
+        with page.expect_response(lambda reply: reply.ok and reply.url.endswith("/events?words=1")):
             shop.gateways[0].start()
         shop.open_gate(front.gate)
         for each in (page, embedded):
@@ -56,11 +61,20 @@ def test_the_page_and_the_script_outlast_a_gateway_restart_behind_nginx(shop, op
             expect(each.get_by_text("connection is lost")).to_have_count(0)
 
 
-def test_a_proxy_that_hangs_up_on_silence_goes_unnoticed(shop, open_page):
+def test_the_documented_nginx_config_outlasts_the_longest_wait(shop):
+    """Its default of 60 s is cut to one, so that the test need not wait."""
     with nginx(shop, "proxy_read_timeout 1s;") as front:
+        threading.Timer(2, shop.open_gate, [front.gate]).start()
+        url, form = front.url.replace("shop.test", "127.0.0.1") + "/f/book", {"name": "Ada", "gate": front.gate}
+        assert shop.http.post(url, json=form, headers={"Prefer": "wait=120"}).status_code == 200
+        assert int(re.search(r"proxy_read_timeout (\d+)s", front.location)[1]) > MAX_WAIT
+
+
+def test_a_proxy_that_hangs_up_on_silence_goes_unnoticed(shop, open_page):
+    with nginx(shop, edit=("310s", "1s")) as front:
         page = open_page(f"{front.url}/jobs/{shop.post('book', name='Ada', gate=front.gate)}")
         for _ in range(2):
-            page.wait_for_event("request", lambda request: request.url.endswith("/events"))
+            page.wait_for_event("request", lambda request: request.url.endswith("/events?words=1"))
         assert page.locator("#offline").text_content() == ""
         shop.open_gate(front.gate)
         expect(heading(page)).to_have_text("All done")

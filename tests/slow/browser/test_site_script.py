@@ -111,7 +111,7 @@ def test_an_upload_can_be_canceled(open_form):
 def test_only_the_jobs_own_files_become_links(open_form):
     page = open_form("links")
     send(page)
-    expect(page.get_by_role("link")).to_have_text(["draft.txt", "deep.txt"])
+    expect(page.get_by_role("link")).to_have_text(["deep.txt", "draft.txt", "Download all as a zip file"])
 
 
 def test_refusals_are_shown(shop, open_form):

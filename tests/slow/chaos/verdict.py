@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from passoff.model.checkup import UNEXPECTED
 from tests.support.history import sql
 from tests.support.stack import wait_for
 
@@ -54,7 +55,7 @@ def judge_orders(ledger, visitors, problems):
         done, undone = [part for part in PARTS if part in did], [deed[2:] for deed in did if deed[:2] == "un"]
         # A worker that died in a step cannot say what became of it. The operator is told which step to look at.
         unknown = [part for part in PARTS if f"{part!r} was cut off" in problem]
-        violations["orders that failed for another's crash"] += "process" in str(checkup["error"])
+        violations["orders that failed for another's crash"] += checkup["error"] == {"message": UNEXPECTED}
         if status == "finished":
             facts["orders complete"] += 1
             violations["orders left in part"] += done != PARTS or bool(undone)

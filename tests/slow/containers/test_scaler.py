@@ -60,6 +60,11 @@ def app(build_app, tmp_path_factory):
     create_app(folder)
     (folder / "functions/hello/.env").write_text("SECRET=1\n")
     (folder / "functions/hello/handler.py").chmod(0o600)
+    (folder / "theme/locales").mkdir(parents=True)
+    (folder / "theme/theme.toml").write_text('name = "Bäckerei"\n[colors]\naccent = "#a33"')
+    (folder / "theme/locales/en.po").write_text('msgid "Forms"\nmsgstr "Orders"')
+    (folder / "theme/logo.png").write_bytes(png(4, 4))
+    (folder / "theme/logo.png").chmod(0o600)
     with build_app(folder) as app:
         app.functions = functions = folder / "functions"
         app.up(scaler=True, PASSOFF_IDLE="3", PASSOFF_LEASE="5")
@@ -93,6 +98,11 @@ def test_a_new_app_runs_outside_the_checkout_and_keeps_its_secrets(app):
     assert app.exec("worker", "ls", "-A", "functions/hello").split() == ["handler.py"]
     assert app.token in app.exec("gateway", "cat", "/data/token")
     assert app.token not in app.exec("worker", "sh", "-c", "env; find /data /files -type f -exec cat {} +")
+
+
+def test_its_theme_reaches_the_gateway(app):
+    assert "<title>Orders · Bäckerei</title>" in app.http.get("/", headers={"Accept": "text/html"}).text
+    assert app.http.get("/_passoff/theme/logo.png").content == png(4, 4)
 
 
 def test_a_cold_function_wakes_for_a_post_and_goes_back_to_zero(app):
@@ -168,7 +178,8 @@ def test_a_burst_scales_to_the_maximum_and_back_though_the_scaler_is_killed(app)
 
 
 def test_a_job_that_passes_its_memory_limit_fails_with_that_cause(app):
-    assert "too much memory" in app.ended(app.post("work", hog=True))["error"]["message"]
+    job = app.ended(app.post("work", hog=True))["id"]
+    assert "too much memory" in app.http.get(f"/jobs/{job}/log").json()["traceback"]
     assert app.ended(app.post("work"))["status"] == "finished"
 
 

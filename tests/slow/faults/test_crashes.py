@@ -14,7 +14,7 @@ def test_the_guilty_job_fails_and_its_neighbours_resume(stack, how, cause):
     wait_for(lambda: len(stack.ledger()) == 6)
     guilty = stack.end(stack.post("crashes", how=how), timeout=60)
     assert guilty["status"] == "failed"
-    assert cause in guilty["error"]["message"]
+    assert cause in stack.cause(guilty)
     assert stack.ledger(guilty["id"]) == ["before", *["dying"] * 5]
 
     stack.open_gate("go")
@@ -29,7 +29,7 @@ def test_an_isolated_job_has_its_own_process_and_crashes_alone(shared_stack):
     jobs = [stack.post("isolated"), stack.post("isolated"), stack.post("isolated", how="segfault")]
     first, second, crashed = map(stack.end, jobs)
     assert len({first["result"], second["result"], stack.workers[0].job_processes()[0].pid}) == 3
-    assert "SIGSEGV" in crashed["error"]["message"]
+    assert "SIGSEGV" in stack.cause(crashed)
     stack.open_gate("isolated")
     assert stack.end(neighbour)["attempt"] == 1
 

@@ -20,7 +20,7 @@ def test_a_function_that_segfaults_fails_no_other_job(app):
     app.start()
     healthy = post_and_hold(app, 4)
     for _ in range(6):
-        assert "SIGSEGV" in app.end(app.post("segfaults"), 60)["error"]["message"]
+        assert "SIGSEGV" in app.cause(app.end(app.post("segfaults"), 60))
     later = post_and_hold(app, 4)
     assert app.run("segfaults")["status"] == "failed"
     app.open_gate("go")
@@ -35,7 +35,7 @@ def test_it_is_found_among_many(app):
     guilty = app.post("segfaults")
     wait_for(lambda: app.count("dying") >= 2)
     app.open_gate("go")
-    assert "SIGSEGV" in app.end(guilty, 60)["error"]["message"]
+    assert "SIGSEGV" in app.cause(app.end(guilty, 60))
     assert {app.end(job)["status"] for job in healthy} == {"finished"}
 
 
@@ -67,7 +67,7 @@ def test_a_job_that_kills_whole_workers_is_found(quick, tmp_path):
 
     wait_for(has_failed, 120)
     assert quick.count("dying") == 6, "three times to become a suspect, and three times by itself"
-    assert "stopped answering" in quick.checkup(guilty)["error"]["message"]
+    assert "stopped answering" in quick.cause(quick.checkup(guilty))
     assert {quick.end(job)["status"] for job in healthy} == {"finished"}
 
 

@@ -160,8 +160,7 @@ def detaches_and_crashes(form):
 
 def test_an_isolated_job_that_signals_itself_fails_with_the_cause(app):
     app.worker(app.write("careless", CARELESS))
-    checkup = app.run("signals_itself")
-    assert checkup["status"] == "failed" and "SIGTERM" in str(checkup["error"])
+    assert "SIGTERM" in app.cause(app.run("signals_itself"))
 
 
 def test_a_crash_ends_a_subprocess_that_has_a_session_of_its_own(app):

@@ -1,6 +1,6 @@
 // Puts each error's sentence beside its field, in a form that someone else wrote.
 
-import { label, make } from "./values.js";
+import { make } from "./elements.js";
 
 let notesMade = 0;
 
@@ -31,13 +31,13 @@ export function markFields(form, errors, undo) {
     undo.push(() => (before === null ? control.removeAttribute(name) : control.setAttribute(name, before)));
   };
   const unplaced = [];
-  for (const { pointer, detail } of errors) {
+  for (const { pointer, detail, label } of errors) {
     const path = pointer.split("/").slice(1);
     const names = path.map((part) => decodeURIComponent(part).replaceAll("~1", "/").replaceAll("~0", "~"));
     const controls = controlsAt(form, names);
     const last = controls.at(-1);
     if (!last) {
-      unplaced.push(names.length ? `${names.map(label).join(", ")}: ${detail}` : detail);
+      unplaced.push(label ? `${label}: ${detail}` : detail);
       continue;
     }
     const note = make("span", "error", detail);

@@ -40,7 +40,7 @@ export async function* checkups(url) {
       giveUpIn(FIRST_WORD);
       let job = null;
       try {
-        const reply = await fetch(streaming ? `${url}/events` : url, { signal: request.signal });
+        const reply = await fetch(`${url}${streaming ? "/events" : ""}?words=1`, { signal: request.signal });
         if (reply.status === 404 && !streaming) return;
         if (reply.ok && !streaming) job = parse(await reply.text());
         else if (reply.ok) yield* events(reply, () => giveUpIn(SILENCE));

@@ -28,7 +28,7 @@ function addRow(list) {
     if (element.type === "checkbox") element.checked = false;
     else if (element.matches("input, textarea, select")) element.value = "";
   }
-  row.querySelector("legend").textContent = `Entry ${rows.length + 1}`;
+  row.querySelector("legend").textContent = list.lastElementChild.dataset.add.replace("#", rows.length + 1);
   last.after(row);
   row.querySelector("input, textarea, select").focus();
 }

@@ -1,15 +1,17 @@
 // One form on another site's page, from its post to the end of its job.
 
-import { checkups, hasEnded, parse } from "./follow.js";
+import { checkups, hasEnded, parse, sleep } from "./follow.js";
 import { Panel } from "./panel.js";
 
-const UNREACHABLE = "The service could not be reached. Check your connection and try again.";
+// The gateway fills this in: the words of each language in use, and the language of each function that has its own.
+const [LANGUAGES, FUNCTIONS] = PASSOFF_WORDS;
 
 export class Journey {
   constructor(form) {
     this.form = form;
     // A field named "action" would hide the property.
     this.action = new URL(form.getAttribute("action"), document.baseURI);
+    this.words = LANGUAGES[FUNCTIONS[this.action.pathname]] ?? LANGUAGES[""];
     const twins = [...document.forms].filter((other) => other.getAttribute("action") === form.getAttribute("action"));
     this.slot = `passoff ${location.pathname} ${this.action} ${twins.indexOf(form)}`;
     try {
@@ -42,7 +44,7 @@ export class Journey {
     if (this.busy) return;
     this.busy = true;
     this.panel?.remove();
-    this.panel = new Panel(this.form);
+    this.panel = new Panel(this.form, this.words);
     this.panel.draw({ status: this.kept?.id ? "scheduled" : "sending" });
     this.panel.offerCancel();
     try {
@@ -73,13 +75,17 @@ export class Journey {
   post(body) {
     return new Promise((resolve) => {
       const request = new XMLHttpRequest();
-      request.open("POST", this.action);
+      const url = new URL(this.action);
+      url.searchParams.set("words", 1);
+      request.open("POST", url);
       request.setRequestHeader("Accept", "application/json");
       // Listening to the upload costs a preflight, so only when there is a file.
       if ([...body.values()].some((value) => value.size)) {
         this.panel.offerCancel(() => request.abort());
         request.upload.onprogress = ({ loaded, total }) => {
-          this.panel.draw({ status: "sending", message: "Uploading", percent: Math.floor((100 * loaded) / total) });
+          const percent = Math.floor((100 * loaded) / total);
+          const shown = (percent / 100).toLocaleString(this.words.lang, { style: "percent" });
+          this.panel.draw({ status: "sending", percent, words: { message: this.words.uploading, percent: shown } });
           // From here on there may be a job, which hanging up would not stop.
           if (loaded === total) this.panel.offerCancel();
           this.fire("upload", { loaded, total });
@@ -92,7 +98,7 @@ export class Journey {
           resolve(parse(request.response));
         } catch {
           // A proxy's own refusal is not JSON.
-          resolve({ status, detail: status === 413 ? "That was too much to send." : UNREACHABLE });
+          resolve({ status, detail: status === 413 ? this.words.tooMuch : this.words.unreachable });
         }
       };
       request.send(body);
@@ -101,7 +107,7 @@ export class Journey {
 
   refuse(problem) {
     this.panel.draw({ status: "refused" });
-    if (this.fire("refused", problem)) this.panel.problem(problem.detail ?? UNREACHABLE, problem.errors);
+    if (this.fire("refused", problem)) this.panel.problem(problem.detail ?? this.words.unreachable, problem.errors);
   }
 
   async follow(id) {
@@ -109,6 +115,7 @@ export class Journey {
     const at = (path) => new URL(path, this.action);
     // The outcome arrives as a checkup. If the request is lost, the button is still there.
     const cancel = () => fetch(at(`/jobs/${id}/cancel`), { method: "POST" }).catch(() => panel.offline(true));
+    let drawn = "[{},null]";
     for await (const job of checkups(at(`/checkup/${id}`))) {
       panel.offline(!job);
       if (!job) continue;
@@ -121,7 +128,13 @@ export class Journey {
         if (job.redirect) return location.assign(at(job.redirect));
         if (job.error) panel.problem(job.error.message, job.error.errors);
       }
-      panel.results(job, at(`/jobs/${id}/files/`));
+      const values = JSON.stringify([job.data, job.result]);
+      while (values !== drawn) {
+        if (await panel.results(at(`/checkup/${id}/result`))) drawn = values;
+        panel.offline(values !== drawn);
+        // A job that publishes in a tight loop must not make the gateway draw each value.
+        if (values !== drawn || !hasEnded(job)) await sleep(values === drawn ? 250 : 1000);
+      }
       if (hasEnded(job)) return;
     }
     // The job is no longer kept, so the page goes back to a plain form.

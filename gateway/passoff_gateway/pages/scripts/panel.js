@@ -1,27 +1,15 @@
 // What a visitor sees of a post and its job on another site's page.
 
+import { fetchDrawn, make } from "./elements.js";
 import { markFields } from "./fields.js";
-import { OFFLINE, move, say } from "./meter.js";
-import { make, show } from "./values.js";
-
-// progress.html has the same headings.
-const HEADINGS = {
-  sending: "Sending",
-  refused: "Not sent",
-  queued: "Waiting to start",
-  scheduled: "Waiting",
-  started: "Working on it",
-  finished: "All done",
-  failed: "This did not finish",
-  canceled: "Canceled",
-  skipped: "Skipped",
-};
+import { move, say } from "./meter.js";
 
 export class Panel {
   undo = [];
 
-  constructor(form) {
+  constructor(form, words) {
     this.form = form;
+    this.words = words;
     this.root = make(
       "div",
       "panel",
@@ -30,16 +18,23 @@ export class Panel {
         "div",
         "meter",
         make("div", "row", make("span", "message"), make("span", "percent")),
-        Object.assign(make("progress", "bar"), { max: 100, ariaLabel: "Progress" }),
+        Object.assign(make("progress", "bar"), { max: 100, ariaLabel: words.progress }),
         make("div", "row", make("small", "steps"), make("small", "outlook")),
       ),
       make("div", "offline"),
       make("div", "problem"),
       make("div", "result"),
-      Object.assign(make("button", "cancel", "Cancel"), { type: "button" }),
+      Object.assign(make("button", "cancel", words.cancel), { type: "button" }),
     );
     this.part("heading").role = this.part("offline").role = "status";
     this.part("problem").role = "alert";
+    Object.assign(this.root, { lang: words.lang, dir: words.dir });
+    this.part("result").onclick = async (event) => {
+      if (!event.target.matches(".passoff-pager a")) return;
+      event.preventDefault();
+      await this.results(event.target.href);
+      document.getElementById(event.target.hash.slice(1))?.scrollIntoView();
+    };
     (form.querySelector("[data-passoff-panel]") ?? form).append(this.root);
   }
 
@@ -53,13 +48,13 @@ export class Panel {
   // Takes a checkup, or a stand-in with the status "sending" or "refused".
   draw(job) {
     this.form.setAttribute("data-passoff-status", job.status);
-    say(this.part("heading"), HEADINGS[job.status]);
-    move(this.part, job);
+    say(this.part("heading"), job.words?.heading ?? this.words[job.status]);
+    move(this.part, { words: {}, ...job });
     this.part("meter").hidden = /refused|failed|canceled|skipped/.test(job.status);
   }
 
   offline(lost) {
-    say(this.part("offline"), lost ? OFFLINE : "");
+    say(this.part("offline"), lost ? this.words.offline : "");
   }
 
   // With nothing to call, there is no button.
@@ -72,14 +67,10 @@ export class Panel {
     this.part("problem").replaceChildren(...sentences.map((sentence) => make("div", "", sentence)));
   }
 
-  // Early results, and in the end the result too.
-  results({ data, result }, files) {
-    const isRecord = result?.constructor === Object;
-    const values = [isRecord ? { ...data, ...result } : data, isRecord ? null : result];
-    const text = JSON.stringify(values);
-    if (text === this.drawn) return;
-    this.drawn = text;
-    const some = values.filter((value) => !["null", "{}"].includes(JSON.stringify(value)));
-    this.part("result").replaceChildren(...some.map((value) => show(value, files)));
+  // Early results, and in the end the result too. Returns whether they could be had.
+  async results(url) {
+    const drawn = await fetchDrawn(url);
+    if (drawn) this.part("result").replaceChildren(...drawn);
+    return drawn;
   }
 }

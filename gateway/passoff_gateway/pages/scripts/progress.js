@@ -2,7 +2,7 @@
 // so they have one layout and are escaped in one place.
 
 import { checkups, hasEnded, sleep } from "./follow.js";
-import { OFFLINE, move, say } from "./meter.js";
+import { move, say } from "./meter.js";
 
 const $ = (id) => document.getElementById(id);
 
@@ -10,12 +10,14 @@ const $ = (id) => document.getElementById(id);
 async function redraw() {
   let fresh;
   try {
-    const reply = await fetch(location.pathname, { redirect: "error", signal: AbortSignal.timeout(10000) });
+    const reply = await fetch(location.href, { redirect: "error", signal: AbortSignal.timeout(10000) });
     if (!reply.ok) return false;
     fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   } catch {
     return false;
   }
+  // The model has refused the form, which the gateway now shows in this page's place.
+  if (!fresh.getElementById("job")) return new Promise(() => location.reload());
   // Apart, so that a new early result does not take the cancel button from under a finger or the keyboard's focus.
   for (const id of ["outcome", "actions"]) {
     if (!fresh.getElementById(id).isEqualNode($(id))) $(id).replaceWith(fresh.getElementById(id));
@@ -30,7 +32,7 @@ async function redraw() {
 async function follow() {
   let drawn;
   for await (const job of checkups(`/checkup/${$("job").dataset.id}`)) {
-    say($("offline"), job ? "" : OFFLINE);
+    say($("offline"), job ? "" : $("job").dataset.offline);
     if (!job) continue;
     move($, job);
     if (job.redirect) return location.replace(job.redirect);
