@@ -13,9 +13,7 @@ from passoff_gateway.auth.guesses import Guesses
 from passoff_gateway.auth.passes import Passes
 from passoff_gateway.background.refusals import Refusals
 from passoff_gateway.forms.form import Form
-from passoff_gateway.language import Languages
-from passoff_gateway.pages.theme import load_theme
-from passoff_gateway.pages.views import Pages
+from passoff_gateway.pages.views import load_pages
 from passoff_gateway.problems import NO_FUNCTION, Problem
 from passoff_gateway.waits import Waits
 
@@ -26,9 +24,8 @@ FUNCTION = "passoff.function"
 class Gateway:
     def __init__(self, store: Store, token: str) -> None:
         self.store = store
-        self.theme = load_theme(store.settings.theme)
-        self.languages = Languages(store.settings.language, self.theme.folder and self.theme.folder / "locales")
-        self.pages = Pages(self.theme, self.languages)
+        self.pages = load_pages(store.settings)
+        self.languages = self.pages.languages
         self.waits = Waits()
         self.passes = Passes(token)
         self.holdings = Holdings()

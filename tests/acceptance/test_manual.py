@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from tests.support.manual import Manual
+from passoff.model.settings import Settings
+from passoff_gateway.pages.views import load_pages
+from tests.support.manual import Manual, signed
 from tests.support.stack import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,6 +21,24 @@ def app():
 
 def test_every_handler_runs(app):
     MANUAL.run_handlers(app)
+
+
+@pytest.mark.parametrize("wrong", [{"secret": "whsec_other"}, {"age": 400}])
+def test_the_webhook_refuses_a_wrong_or_an_old_signature(app, wrong):
+    job = app.http.post("/f/stripe_event", **signed('{"id": "evt_2", "type": "x"}', **wrong)).json()["id"]
+    assert app.end(job)["error"] == {"message": "The signature is wrong."}
+
+
+def test_the_themes_examples_load(tmp_path):
+    (tmp_path / "locales").mkdir()
+    (tmp_path / "banner.png").touch()
+    (tmp_path / "theme.toml").write_text(MANUAL.blocks("toml")[0])
+    (tmp_path / "locales/de.po").write_text(MANUAL.blocks("po")[0])
+    for base in (block for block in MANUAL.blocks("html") if "{% block" in block):
+        (tmp_path / "base.html").write_text(base)
+        pages = load_pages(Settings(theme=tmp_path, language="de"))
+        assert "Bäckerei Müller" in pages.index([]).body.decode()
+    assert pages.languages.default.gettext("Submit") == "Jetzt bestellen"
 
 
 def test_the_unit_tests_pass(app):

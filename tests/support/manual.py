@@ -4,12 +4,30 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.stack import ROOT, TOKEN, Stack
 
 ADDRESS = "http://127.0.0.1:8000"
+
+STRIPE_SECRET = "whsec_test"
+EVENT = '{\n  "id": "evt_1",\n  "type": "charge.succeeded",\n  "name": "Zoë"\n}'
+
+
+def signed(body, secret=STRIPE_SECRET, age=0):
+    """As Stripe's own library signs. Made when it is sent, since a signature gets old."""
+
+    def sign(request):
+        from stripe import WebhookSignature
+
+        at = int(time.time()) - age
+        request.headers["Stripe-Signature"] = WebhookSignature.generate_signature_header(body, secret, at)
+        return request
+
+    return {"content": body, "headers": {"Content-Type": "application/json; charset=utf-8"}, "auth": sign}
+
 
 POSTS = {
     "book": ({"json": {"seat": "4A"}}, "Ticket for 4A"),
@@ -18,6 +36,7 @@ POSTS = {
     "morning_report": ({}, None),
     "resize": ({"json": {"names": ["a", "b"]}}, 2),
     "shout": ({"files": {"page": b"quiet"}}, "/jobs/ID/files/loud.txt"),
+    "stripe_event": (signed(EVENT), "Handled charge.succeeded"),
     "welcome": ({"data": {"email": "ada@example.com"}}, "Ready for ada@example.com"),
 }
 RUN_BY_THE_TUTORIAL = {"order"}
@@ -40,7 +59,7 @@ class Manual:
 
     @contextmanager
     def app(self, examples=ROOT / "functions"):
-        with Stack(STAND_IN_SECONDS="0") as stack:
+        with Stack(STAND_IN_SECONDS="0", STRIPE_SECRET=STRIPE_SECRET) as stack:
             for name, source in self.files.items():
                 (stack.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (stack.folder / name).write_text(source)

@@ -122,7 +122,8 @@ class Drawing:
             control.children.append(replace(child, label=entry, help="", optional=False))
 
     def _take_errors(self, control: Control, own: str) -> None:
-        for where in [where for where in self._unplaced if where == own or where.startswith(own + "/")]:
+        its = (where for where in self._unplaced if where == own or where.startswith(own + "/"))
+        for where in sorted(its, key=lambda where: (len(where), where)):
             within = place(where.removeprefix(own), None, self._language)
             sentence = self._unplaced.pop(where)
             control.errors.append(f"{within[0].upper()}{within[1:]}: {sentence}" if within else sentence)

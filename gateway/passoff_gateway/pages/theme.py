@@ -13,6 +13,8 @@ from passoff.model.storage import MIB
 from passoff.upload import saved_encoding
 from passoff_gateway.pages.assets import PREFIX, Asset, make_asset
 
+DEFAULT_FOLDER = Path("theme")
+
 _PICTURES = (".svg", ".png", ".webp", ".jpg", ".jpeg", ".gif", ".avif", ".ico")
 _SERVED = {*_PICTURES, ".css", ".js", ".woff", ".woff2", ".ttf", ".otf"}
 _TYPES = mimetypes.MimeTypes().types_map[True] | {".webp": "image/webp", ".js": "text/javascript"}
@@ -73,7 +75,7 @@ class Theme:
 def load_theme(setting: Path | None) -> Theme:
     if setting and not setting.is_dir():
         raise BadSetting(f"PASSOFF_THEME must be a folder, and {setting} is none.")
-    folder = setting or Path("theme")
+    folder = setting or DEFAULT_FOLDER
     return Theme(folder if folder.is_dir() else None)
 
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, FORM_REFUSED, Checkup, FieldError
 from passoff.model.messages import _
+from passoff.model.settings import Settings
 from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.names import Pairs, arrange
 from passoff_gateway.forms.shape import Shape
@@ -18,7 +19,7 @@ from passoff_gateway.pages.formatting import heading, label, place
 from passoff_gateway.pages.render import MAY_REDIRECT, Templates
 from passoff_gateway.pages.results import Results
 from passoff_gateway.pages.sending import as_sent
-from passoff_gateway.pages.theme import Theme
+from passoff_gateway.pages.theme import Theme, load_theme
 from passoff_gateway.pages.words import OFFLINE, TOO_MUCH, words_of
 from passoff_gateway.problems import Problem
 
@@ -34,30 +35,31 @@ _PROBLEMS = {
 
 class Pages:
     def __init__(self, theme: Theme, languages: Languages) -> None:
-        self._page, self._languages = Templates("passoff_gateway.pages", theme, heading=heading).page, languages
+        self.theme, self.languages = theme, languages
+        self._page = Templates("passoff_gateway.pages", theme, heading=heading).page
 
     def index(self, specs: list[FunctionSpec]) -> Response:
-        listed = [(spec, self._languages.of(spec)) for spec in specs]
-        return self._page("index.html", 200, None, self._languages.default, specs=listed)
+        listed = [(spec, self.languages.of(spec)) for spec in specs]
+        return self._page("index.html", 200, None, self.languages.default, specs=listed)
 
     def form(self, spec: FunctionSpec, shape: Shape, action: str) -> Response:
-        return self._form(spec, shape, action, Drawing(shape, self._languages.of(spec)))
+        return self._form(spec, shape, action, Drawing(shape, self.languages.of(spec)))
 
     def refused_form(self, spec: FunctionSpec, shape: Shape, action: str, pairs: Pairs, problem: Problem) -> Response:
-        drawing = Drawing(shape, self._languages.of(spec), arrange(pairs, shape.names), problem.errors)
+        drawing = Drawing(shape, self.languages.of(spec), arrange(pairs, shape.names), problem.errors)
         key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
         return self._form(spec, shape, action, drawing, problem, key)
 
     def failed_form(self, spec: FunctionSpec, shape: Shape, form: Any, errors: Sequence[FieldError]) -> Response:
         """In place of the progress page, when the model has refused the form in the worker."""
-        language = self._languages.of(spec)
+        language = self.languages.of(spec)
         drawing = Drawing(shape, language, as_sent(shape, form, language.locale), errors)
         return self._form(spec, shape, f"/f/{spec.name}", drawing, Problem(200, FORM_REFUSED))
 
     def progress(
         self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results
     ) -> Response:
-        language, errors = self._languages.of(spec), job["error"].get("errors", []) if job["error"] else []
+        language, errors = self.languages.of(spec), job["error"].get("errors", []) if job["error"] else []
         return self._page(
             "progress.html",
             200,
@@ -74,10 +76,10 @@ class Pages:
         )
 
     def results(self, spec: FunctionSpec | None, results: Results) -> Response:
-        return self._page("results.html", 200, None, self._languages.of(spec), results=results)
+        return self._page("results.html", 200, None, self.languages.of(spec), results=results)
 
     def problem(self, problem: Problem, spec: FunctionSpec | None, *, reload: bool) -> Response:
-        language = self._languages.of(spec)
+        language = self.languages.of(spec)
         title = language.say(_PROBLEMS.get(problem.status, _("That could not be sent")))
         values = {"problem": problem, "heading": title, "reload": reload}
         return self._page("problem.html", problem.status, problem.headers, language, **values)
@@ -91,7 +93,7 @@ class Pages:
         problem: Problem | None = None,
         key: str = "",
     ) -> Response:
-        language = self._languages.of(spec)
+        language = self.languages.of(spec)
         return self._page(
             "form.html",
             problem.status if problem else 200,
@@ -105,3 +107,9 @@ class Pages:
             multipart=shape.holds_file,
             refusal=problem and problem.for_visitors,
         )
+
+
+def load_pages(settings: Settings) -> Pages:
+    """Raises `BadSetting` for any mistake in the theme or its catalogs."""
+    theme = load_theme(settings.theme)
+    return Pages(theme, Languages(settings.language, theme.folder and theme.folder / "locales"))

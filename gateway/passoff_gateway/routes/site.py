@@ -34,7 +34,7 @@ async def asset(gateway: Gateway, request: Request) -> Response:
 
 
 async def theme_file(gateway: Gateway, request: Request) -> Response:
-    reply = send_versioned(request, gateway.theme.assets.get(request.path_params["name"]))
+    reply = send_versioned(request, gateway.pages.theme.assets.get(request.path_params["name"]))
     # An SVG may hold a script, which would run if the file were opened by itself.
     reply.headers["content-security-policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
     return reply

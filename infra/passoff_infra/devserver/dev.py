@@ -1,4 +1,4 @@
-"""`passoff dev`: the local stack, reloaded when a handler is edited."""
+"""`passoff dev`: the local stack, reloaded when a handler or the theme is edited."""
 
 import signal
 from collections.abc import Iterator
@@ -7,10 +7,13 @@ from pathlib import Path
 
 from watchfiles import Change, DefaultFilter, watch
 
-from passoff.model.settings import Settings
+from passoff.model.settings import BadSetting, Settings
 from passoff_gateway.auth.passes import LINK_SECONDS, Passes, sign_in_link
 from passoff_gateway.auth.token import load_token
+from passoff_gateway.pages.theme import DEFAULT_FOLDER
+from passoff_gateway.pages.views import load_pages
 from passoff_infra.devserver.stack import LocalStack
+from passoff_infra.scaler.source import fingerprint
 
 
 def run_dev(settings: Settings, functions: Path, port: int) -> None:
@@ -24,6 +27,7 @@ def run_dev(settings: Settings, functions: Path, port: int) -> None:
         edits = _edits(functions.resolve(), settings.data.resolve())
         # The watch begins at its first turn. An edit made while the worker starts must not be missed.
         next(edits)
+        theme = _fingerprint(settings.theme or DEFAULT_FOLDER)
         with LocalStack(settings, functions, port) as stack:
             link = sign_in_link(Passes(load_token(settings)))
             print(f"Dashboard: {stack.url}{link} (the link lasts {LINK_SECONDS // 60} minutes)")
@@ -31,11 +35,30 @@ def run_dev(settings: Settings, functions: Path, port: int) -> None:
             try:
                 for edited in edits:
                     stack.check()
+                    if theme != (theme := _fingerprint(settings.theme or DEFAULT_FOLDER)):
+                        _reload_theme(settings, stack)
                     if edited:
                         print(f"Reloading: {', '.join(edited)}", flush=True)
                         stack.reload()
             except KeyboardInterrupt:
                 print("Stopping once the running steps have ended. Press Ctrl-C again to stop now.", flush=True)
+
+
+def _fingerprint(folder: Path) -> int | None:
+    """The folder is not watched, since it may not be there yet."""
+    with suppress(OSError):
+        return fingerprint(folder)
+    return None
+
+
+def _reload_theme(settings: Settings, stack: LocalStack) -> None:
+    try:
+        load_pages(settings)
+    except BadSetting as mistake:
+        print(f"The theme stays as it was. {mistake}", flush=True)
+    else:
+        print("Reloading the theme", flush=True)
+        stack.restart_gateway()
 
 
 def _edits(functions: Path, data: Path) -> Iterator[list[str]]:

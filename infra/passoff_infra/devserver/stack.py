@@ -56,16 +56,11 @@ class LocalStack:
                 patience=self._patience,
             )
             cleanup.callback(self._worker.stop)
-            gateway = Process(
-                "The gateway",
-                [*_PASSOFF, "gateway", "--host", _HOST, "--port", str(port)],
-                env=env,
-                patience=self._patience,
-            )
-            cleanup.callback(gateway.stop)
-            self._processes = [self._redis, self._worker, gateway]
+            self._port, self._env = port, env
+            self._start_gateway()
+            cleanup.callback(lambda: self._gateway.stop())
 
-            gateway.wait_until(lambda: _is_ready(port))
+            self._gateway.wait_until(lambda: _is_ready(port))
             self._worker.wait_until(ready_file.exists)
             self.url = f"http://{_HOST}:{port}"
             data_folder.record_address(self._data, self.url, redis_url)
@@ -78,10 +73,19 @@ class LocalStack:
     def reload(self) -> None:
         self._worker.send(signal.SIGHUP)
 
+    def restart_gateway(self) -> None:
+        self._gateway.stop()
+        self._start_gateway()
+        self._gateway.wait_until(lambda: _is_ready(self._port))
+
     def check(self) -> None:
         """Raise if one of the processes has ended."""
-        for process in self._processes:
+        for process in (self._redis, self._worker, self._gateway):
             process.check()
+
+    def _start_gateway(self) -> None:
+        command = [*_PASSOFF, "gateway", "--host", _HOST, "--port", str(self._port)]
+        self._gateway = Process("The gateway", command, env=self._env, patience=self._patience)
 
 
 def _free_port(wanted: int) -> int:

@@ -36,7 +36,7 @@ def test_an_upload_comes_back_as_a_download(shop, open_page, script):
 
 def test_only_the_jobs_own_files_become_links(shop, open_page):
     page = open_page(f"{shop.url}/jobs/{shop.run('links')['id']}")
-    expect(page.locator("#outcome a")).to_have_text(["deep.txt", "draft.txt", "Download all as a zip file"])
+    expect(page.locator("#outcome a")).to_have_text(["Download all as a zip file", "deep.txt", "draft.txt"])
 
 
 def test_a_refused_upload_keeps_its_key_and_names_the_file_to_choose_again(shop, open_page):

@@ -3,9 +3,11 @@ import signal
 import socket
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import httpx
 import pytest
 
 from tests.support.dev import is_alive, passoff
@@ -44,6 +46,20 @@ def test_a_killed_dev_leaves_no_process_and_starts_again(app_folder, start_dev):
     dev.process.kill()
     wait_for(lambda: not any(map(is_alive, family)))
     assert start_dev(app_folder).checkup(checkup["id"]) == checkup
+
+
+def test_a_new_theme_is_loaded_and_a_broken_one_changes_nothing(app_folder, start_dev):
+    def page():
+        with suppress(httpx.TransportError):
+            return dev.http.get("/f/hello").text
+
+    dev = start_dev(app_folder)
+    (app_folder / "theme").mkdir()
+    (app_folder / "theme/theme.toml").write_text('name = "Corner shop"')
+    wait_for(lambda: "Corner shop" in (page() or ""))
+    (app_folder / "theme/theme.toml").write_text("name = Corner")
+    wait_for(lambda: "is not TOML" in dev.log.read_text())
+    assert "Corner shop" in page()
 
 
 def test_edited_and_new_handlers_are_loaded(app_folder, start_dev, tmp_path):

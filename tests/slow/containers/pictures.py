@@ -3,7 +3,7 @@ import zlib
 
 
 def png(width, height):
-    """A half-clear red picture, made without Pillow, which only the thumbnails image has."""
+    """A half-clear red picture."""
 
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
