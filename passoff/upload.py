@@ -32,7 +32,7 @@ def read_reference(reference: object) -> tuple[int, str, str, int]:
         match from_json(reference) if isinstance(reference, str) else None:
             case [int(number), str(filename), str(content_type), int(size), _digest]:
                 return number, filename, content_type, size
-    raise PydanticCustomError("upload", "This must be a file.")
+    raise PydanticCustomError("passoff_upload", "This must be a file.")
 
 
 def saved_encoding(content: bytes) -> str | None:

@@ -105,6 +105,8 @@ class Guarded(JoiningProtocol):
         self._is_complete, self._body_bytes = False, 0
         super().data_received(data)
         reading = self._all.reading
+        if self.transport.is_closing():
+            return
         if self._is_complete and not self.cycle.response_complete:
             reading.pop(self, None)
         elif self._is_complete:
@@ -115,7 +117,7 @@ class Guarded(JoiningProtocol):
         elif self._is_in_body:
             latest = time.monotonic() + _SILENT_SECONDS
             reading[self] = min(reading.get(self, latest) + self._body_bytes / _SLOWEST_BODY, latest)
-        elif not self.transport.is_closing():
+        else:
             self._join_partial_heads()
 
     def on_headers_complete(self) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
-from typing import Any, get_args
+from typing import Any
 
-from pydantic_core import ErrorDetails, ValidationError, core_schema
+from pydantic_core import ErrorDetails, ValidationError
 
 from passoff.model.checkup import FieldError, pointer
 from passoff.model.messages import _, ngettext
@@ -59,11 +59,21 @@ _SENTENCES = {
     "ip_v4_address": _("Enter an IPv4 address, like 192.0.2.1."),
     "ip_v6_address": _("Enter an IPv6 address, like 2001:db8::1."),
     "ip_any_address": _("Enter an IP address, like 192.0.2.1."),
-    "upload": FILE_NEEDED,
+    "passoff_upload": FILE_NEEDED,
 }
 _EMAIL = _("Enter an email address, like name@example.com.")
-_PYDANTIC = {*get_args(core_schema.ErrorType), "ip_v4_address", "ip_v6_address", "ip_any_address", "upload"}
-_PYDANTIC_TOO = ("ip_", "path_", "byte_size", "zoneinfo_", "pattern_", "base64_", "name_email_")
+# Errors that have no `url`, and yet are not the model's own.
+_OF_PYDANTIC = (
+    "ip_v",
+    "ip_any",
+    "path_type",
+    "path_not",
+    "byte_size",
+    "zoneinfo_",
+    "pattern_regex",
+    "base64_",
+    "passoff_",
+)
 _LONGEST = 500
 
 
@@ -96,7 +106,7 @@ def locate(invalid: ValidationError, schema: Core) -> list[Located]:
                 return found
         return None
 
-    errors = invalid.errors(include_url=False, include_input=False)[: 20 * MAX_ERRORS]
+    errors = invalid.errors(include_input=False)[: 20 * MAX_ERRORS]
     return [walk(error, schema, 0, (), ()) or Located(error, error["loc"], (), ANY) for error in errors]
 
 
@@ -174,7 +184,7 @@ def _sentence(error: ErrorDetails, schema: Core) -> str:
     kind, context = error["type"], error.get("ctx", {})
     if kind == "value_error" and error["msg"].startswith("value is not a valid email address"):
         return _EMAIL
-    if kind in ("value_error", "assertion_error") or not (kind in _PYDANTIC or kind.startswith(_PYDANTIC_TOO)):
+    if kind in ("value_error", "assertion_error") or not ("url" in error or kind.startswith(_OF_PYDANTIC)):
         return error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST]
     if kind in ("literal_error", "enum", "union_tag_invalid"):
         return choose_from([*(schema.get("expected") or schema.get("members") or schema.get("choices") or ())])

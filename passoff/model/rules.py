@@ -53,7 +53,7 @@ _SCALARS: dict[str, tuple[str, ...]] = {
     "url": _URL,
     "multi-host-url": _URL,
 }
-_OF_VALUES = {"strict", "allow_inf_nan", "coerce_numbers_to_str", "regex_engine"}
+_OF_VALUES = {"strict", "allow_inf_nan", "coerce_numbers_to_str", "regex_engine", "val_temporal_unit"}
 _WITH_FIELDS = ("model", "dataclass", "typed-dict")
 _LENGTH_CHECKS = ("min_length_validator", "max_length_validator")
 
@@ -102,6 +102,8 @@ class Rules:
         """`config` is that of the model around it."""
         kind = schema["type"]
         if runs_code_first(schema):
+            return ANY
+        if kind in ("date", "datetime", "time", "timedelta") and config.get("val_temporal_unit", "infer") != "infer":
             return ANY
         if kind in _SCALARS:
             return _scalar(schema, config)

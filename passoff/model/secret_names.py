@@ -13,6 +13,7 @@ _SECRET = re.compile(
     rf"{_PASSWORD}|\b(secret|pwd)\b|^((user|db|admin|new|old) ?)?(pass|pw)$"
     r"|\b((access|api|auth|refresh) ?)?token$|\b(api|access|private) ?key$|\b(credentials?|jwt|cv[cv])$|^(pin|t?otp)$"
 )
+_KEY = re.compile(r'["\']([\w .-]{1,100}+)["\']\s*+:')
 _DOUBTFUL = re.compile(
     r"passw|secret|token|credential|authori[sz]ation|cookie|signature|cardnumber|(api|access|private)key"
     r"|\b(pass|pw|keys?|pin|t?otp|cv[cv]|card|iban|ssn|auth|jwt|session)\b"
@@ -22,6 +23,16 @@ _DOUBTFUL = re.compile(
 def has_secret_name(name: str) -> bool:
     """Its value gets a password box, is never written into a page, and is stored apart."""
     return _judge(name[-200:])[0]
+
+
+def names_passwords(name: str) -> bool:
+    """A list under it is a secret."""
+    return name.lower().endswith(("password", "passwords"))
+
+
+def packs_secret(text: str) -> bool:
+    """Whether it is JSON, or meant to be, with a secret's name among its keys."""
+    return text.lstrip()[:1] in ("{", "[") and any(map(has_secret_name, _KEY.findall(text)))
 
 
 def has_doubtful_name(name: str) -> bool:

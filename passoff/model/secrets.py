@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 from passoff.model.places import ANYTHING, Place
 from passoff.model.readings import put_at
 from passoff.model.request import Request
-from passoff.model.secret_names import has_secret_name
+from passoff.model.secret_names import has_secret_name, names_passwords, packs_secret
 
 STARS = "**********"
 FILE_KIND = "secret"
@@ -134,9 +134,9 @@ def _split(value: Any, place: Place, path: Path, known: Secrets, found: list[tup
 
 def _is_secret(key: str | int, value: object, place: Place) -> bool:
     if not (place.is_secret or (isinstance(key, str) and has_secret_name(key))):
-        return False
+        return type(value) is str and ":" in value and packs_secret(value)
     if value is None or value == "" or isinstance(value, bool):
         return False
-    if isinstance(value, list) and str(key).lower().endswith(("password", "passwords")):
+    if isinstance(value, list) and names_passwords(str(key)):
         return bool(value)
     return place.is_secret or place.is_untyped or (isinstance(value, str) and not (place.is_file or place.is_choice))

@@ -10,28 +10,30 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from passoff.model.field_errors import locate
 from passoff.model.readings import Reading, get_at, put_at
 
 _WRONG_TYPE = ("_type", "_parsing", "literal_error", "enum", "union_tag_invalid")
+_MOST_ROUNDS = 20
 
 
 def validate(form: TypeAdapter[Any], posted: Any, readings: Sequence[Reading]) -> Any:
     """A value gets its second reading only if the model has no use for the first. A validator's own no stands."""
-    left = [*readings]
-    while left:
+    left, refusal, rounds = [*readings], None, 0
+    while True:
         try:
-            if not (due := _taken_apart(form, posted, left)):
+            if not (due := left and _taken_apart(form, posted, left)):
                 return form.validate_json(to_json(posted))
         except ValidationError as invalid:
-            if not (due := _left_as_text(form, posted, left, invalid)):
+            if not (due := left and _left_as_text(posted, left, refusal := invalid)):
                 raise
         except (TypeError, AttributeError) as crash:
-            if not (due := _crashed_on(form, posted, left, crash)):
+            if not (due := left and _crashed_on(form, posted, left, crash)):
+                if refusal:
+                    raise refusal from None
                 raise
+        due = left if (rounds := rounds + 1) > _MOST_ROUNDS else due
         posted, taken = _with(posted, due), {id(reading) for reading in due}
         left = [reading for reading in left if id(reading) not in taken]
-    return form.validate_json(to_json(posted))
 
 
 def _with(posted: Any, readings: list[Reading]) -> Any:
@@ -41,14 +43,21 @@ def _with(posted: Any, readings: list[Reading]) -> Any:
     return posted
 
 
-def _left_as_text(
-    form: TypeAdapter[Any], posted: Any, readings: list[Reading], invalid: ValidationError
-) -> list[Reading]:
-    misread = {each.path for each in locate(invalid, form.core_schema) if each.error["type"].endswith(_WRONG_TYPE)}
-    if (found := [reading for reading in readings if tuple(reading[0]) in misread]) or not misread:
-        return found
-    # The model's code may have moved the text, as from an old name to a new one.
-    return [reading for reading in readings if isinstance(get_at(posted, reading[0]), str)]
+def _left_as_text(posted: Any, readings: list[Reading], invalid: ValidationError) -> list[Reading]:
+    """By the text and the place. If no place fits, the model's code has moved the text, as to a field's new name."""
+    places: dict[str, set[object]] = {}
+    for error in invalid.errors(include_url=False, include_context=False):
+        if error["type"].endswith(_WRONG_TYPE) and isinstance(error["input"], str):
+            places.setdefault(error["input"], set()).update(error["loc"])
+    texts = [(text, reading) for reading in readings if isinstance(text := get_at(posted, reading[0]), str)]
+    in_place = [reading for text, reading in texts if text in places and places[text].issuperset(reading[0])]
+    if in_place or not places:
+        return in_place
+    # Or it has only tidied it.
+    refused = set().union(*places.values())
+    return [reading for text, reading in texts if text in places] or [
+        reading for _text, reading in texts if refused.issuperset(reading[0]) and not isinstance(reading[1], list)
+    ]
 
 
 def _crashed_on(form: TypeAdapter[Any], posted: Any, readings: list[Reading], crash: Exception) -> list[Reading]:

@@ -59,8 +59,8 @@ def store_form(
     stored = StoredForm(to_json(public), no_config)
     if readings:
         content = to_json(readings)
-        if len(content) + len(stored.inline) > LARGEST_INLINE:
-            stored.config["readings"] = str(stored._add("form", content))
+        if secrets or len(content) + len(stored.inline) > LARGEST_INLINE:
+            stored.config["readings"] = str(stored._add(FILE_KIND if secrets else "form", content))
         else:
             stored.config["readings"], stored.readings = "", content
     if secrets or request:

@@ -173,20 +173,25 @@ class Post:
             job["rq"] += "passoff:owner", self.options.owner
         return job
 
+    def _sealed(self, text: str) -> str:
+        return hmac.digest(self.digest_key, text.encode(), "sha256").hex()[:40]
+
     def repeats(self) -> _Repeats | None:
         """The ways in which this post could be a repeat of an earlier one."""
         if not (self.idempotency_key or self.form_key or self.spec.dedupe):
             return None
         content = _digest(self.form, self.options.model_dump(mode="json", exclude_none=True))
         if split_secrets(self.form, self.spec.form)[1]:
-            content = hmac.digest(self.digest_key, content.encode(), "sha256").hex()[:40]
+            content = self._sealed(content)
         scope, keys = (self.spec.name, self.trusted), list[_RepeatKey]()
         if self.idempotency_key:
             keys.append({"digest": _digest(scope, "header", self.idempotency_key), "strict": True})
         if self.form_key:
             keys.append({"digest": _digest(scope, "field", self.form_key, content)})
         if self.spec.dedupe:
-            keys.append({"digest": _digest(scope, "content", content), "lasts": millis(self.spec.dedupe)})
+            # Or a copy with a wrong signature could take the place of the real one.
+            sent = [self._sealed(repr([*self.request.headers.items()]))] if self.request else []
+            keys.append({"digest": _digest(scope, "content", content, *sent), "lasts": millis(self.spec.dedupe)})
         return {"keys": keys, "content": content}
 
 

@@ -4,17 +4,18 @@ import asyncio
 import json
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from babel import Locale
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
 
 from passoff.model.field_errors import first_of_each_field, violations
+from passoff.model.record import write_call
 from passoff.model.schema import form_schema
-from passoff.model.secrets import Secrets
 from passoff.model.spec import FunctionSpec
 from passoff.runtime.validation import validate
+from passoff.store.forms import read_whole_form
 from passoff.store.posting import Post
 from passoff_gateway.forms.body import Body
 from passoff_gateway.forms.form import Form
@@ -32,10 +33,9 @@ def published(adapter):
 def as_handled(adapter, spec, filled):
     """Through storage, to the worker's model."""
     stored = Post(spec, filled.value, readings=filled.readings).stored_form()
-    posted = from_json(stored.inline)
-    for content in stored.files.values():
-        posted = Secrets.from_file(content).put_back(posted)
-    return validate(adapter, posted, from_json(stored.readings or "[]"))
+    files = SimpleNamespace(read=lambda _job, name, *_: stored.files[name])
+    call = write_call("f", stored.inline, stored.readings).decode(errors="surrogateescape")
+    return validate(adapter, *read_whole_form(files, "", stored.config, call)[:2])
 
 
 async def compare(seed, counts):

@@ -2,6 +2,7 @@
 
 import random
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from babel import Locale
@@ -31,6 +32,7 @@ def outcome(read, language, text):
         ("en", "1,5", None, None),
         ("en", "1,00,000", None, None),
         ("en", "1e3", 1000, "1E+3"),
+        ("en", "1e999", None, "1E+999"),
         ("en", "1 000", 1000, "1000"),
         ("en", "--1", None, None),
         ("en_IN", "1,00,000", 100000, "100000"),
@@ -78,11 +80,14 @@ def test_no_number_is_misread_as_its_language_or_a_number_control_writes_it():
         ("en", "1,200; 3", ["1,200", "3"]),
         ("de", "1,5", ["1,5"]),
         ("de", "1,5; 2, 3", ["1,5", "2", "3"]),
-        ("de", "1,2,3", ["1", "2", "3"]),
+        ("de", "1,2,3", ["1,2,3"]),
+        ("de", "\u22121,5,", ["-1,5"]),
+        ("fr", "1\u00a0234,5", ["1 234,5"]),
+        ("en", "1\uff0c200", ("1200", "1; 200")),
     ],
 )
 def test_a_line_of_numbers(language, line, parts):
-    assert outcome(split_numbers, language, line) == parts
+    assert outcome(partial(split_numbers, is_whole=False), language, line) == parts
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from functools import cache
 from babel import Locale
 
 from passoff.model.field_errors import DATE
-from passoff_gateway.forms.numbers import Ambiguous, Unreadable, in_ascii
+from passoff_gateway.forms.numbers import Ambiguous, Unreadable, in_ascii, plain_number
 
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[0-9]{2}[-+:.0-9Zz]*$)")
 _TIME = (
@@ -39,9 +39,9 @@ def read_time(text: str, locale: Locale) -> str:
     return _clock(found) if found else text
 
 
-def is_compact(text: str) -> bool:
-    """pydantic would read 20270131 as seconds since 1970."""
-    return text.isdigit() and len(text) <= 8
+def is_stray_number(text: str) -> bool:
+    """pydantic would read 20270131 or 31.01 as seconds since 1970. Ten digits are such seconds, and 13 milliseconds."""
+    return plain_number(text) is not None and len(text.partition(".")[0]) not in (10, 13)
 
 
 def _clock(found: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from passoff.model.messages import _
 # Python's own parsers also take "nan" and "infinity".
 _PLAIN = re.compile(r"[+-]?(?:[0-9]++(?:_[0-9]++)*+\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]{1,4})?")
 _THOUSANDS_OR_NOT = re.compile(r"([+-]?[1-9][0-9]{0,2})[.,]000")
-_MOST_DIGITS, _MOST_GROUPED = 4000, 24
+_MOST_DIGITS, _MOST_GROUPED, _LARGEST_EXPONENT = 4000, 24, 20
 _DIRECTION_MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u061c\u2066\u2067\u2068\u2069"))
 
 
@@ -50,7 +50,7 @@ def read_whole(text: str, locale: Locale) -> int:
     number = plain_number(text) if number is None else number
     if number is None or number != number.to_integral_value():
         raise Unreadable(WHOLE_NUMBER)
-    if number.adjusted() >= _MOST_DIGITS:
+    if number.adjusted() >= min(len(text) + _LARGEST_EXPONENT, _MOST_DIGITS):
         raise Unreadable(TOO_LARGE)
     return int(number)
 
@@ -72,17 +72,17 @@ def write_number(plain: str, locale: Locale) -> str:
     return plain.replace(".", get_decimal_symbol(locale)) if _PLAIN.fullmatch(plain) else plain
 
 
-def split_numbers(line: str, locale: Locale) -> list[str]:
+def split_numbers(line: str, locale: Locale, *, is_whole: bool) -> list[str]:
     """A line of a list of numbers, such as `1,2` or `1,5; 2,5`."""
-    has_decimal_comma = get_decimal_symbol(locale) == ","
+    line = in_ascii(line).strip().rstrip(",;")
     if "," not in line and ";" not in line:
         return [line]
-    parts = [part.strip() for part in re.split(r";|,\s" if ";" in line or ", " in line else ",", line) if part.strip()]
-    if (number := _local_number(line.strip(), locale)) is None:
-        return parts
-    if has_decimal_comma:
-        return [line]
-    raise Ambiguous(f"{number:f}", "; ".join(parts))
+    has_decimal_comma, number = get_decimal_symbol(locale) == ",", _local_number(line, locale)
+    keeps_commas = ";" in line or ", " in line or (has_decimal_comma and not (is_whole and number is None))
+    parts = [part.strip() for part in re.split(r";|,\s" if keeps_commas else ",", line) if part.strip()]
+    if number is not None and len(parts) > 1:
+        raise Ambiguous(f"{number:f}", "; ".join(parts))
+    return parts
 
 
 def _local_number(text: str, locale: Locale) -> Decimal | None:

@@ -36,6 +36,7 @@ class Reader:
         self.violations: list[Violation] = []
         self._trials: dict[tuple[Shape, Path, bool], tuple[Any, list[Violation]]] = {}
         self._in_code = self._has_either = False
+        self._misread: set[Path] = set()
 
     def form(self, shape: Shape, sent: Sent) -> tuple[Any, list[Reading]]:
         self._in_code = shape.has_code
@@ -67,10 +68,10 @@ class Reader:
         try:
             value = self._read(shape, sent, path)
         except Unreadable as error:
-            if isinstance(error, Ambiguous) and text and plain_number(text) is not None:
+            if text and _would_be_misread(shape, text, error):
+                self._misread.add(path)
                 raise
             return self._untyped(sent, path) if text is None else text
-        # A second reading is stored in the open.
         if text is None or value is ABSENT or value == text or shape.holds_secret or len(self.violations) > before:
             return value
         self._has_either = True
@@ -116,11 +117,18 @@ class Reader:
     def _group(self, shape: Shape, sent: Sent, path: Path) -> dict[str, Any]:
         values: dict[str, Any] = {}
         known = set(shape.fields)
+        from_the_end = []
         for name, field in shape.fields.items():
             where, its = sent.find(paths := shape.paths(name), name)
             known.update(each[0] for each in paths)
-            if (value := self.read(field, its, (*path, *where))) is not ABSENT:
+            if (value := self.read(field, its, (*path, *where))) is ABSENT:
+                continue
+            if isinstance(where[-1], int) and where[-1] < 0:
+                from_the_end.append((where, value))
+            else:
                 _put(values, where, value)
+        for where, value in sorted(from_the_end, key=lambda each: each[0][-1]) if from_the_end else ():
+            _put(values, where, value)
         for name, child in sent.children.items():
             if name in known or not (shape.extra or shape.kind == "any" or self._in_code or name in shape.names):
                 continue
@@ -154,7 +162,11 @@ class Reader:
             is_lines = isinstance(value, Saved) or (len(sent.values) == 1 and not sent.listed)
             for line in _LINE_END.split(value) if is_lines and not isinstance(value, Uploaded) else [value]:
                 if tidy(line):
-                    yield from split_numbers(line, self._locale) if is_lines and shape.item.kind in NUMBERS else [line]
+                    yield from (
+                        split_numbers(line, self._locale, is_whole=shape.item.kind == "integer")
+                        if is_lines and shape.item.kind in NUMBERS
+                        else [line]
+                    )
 
     def _union(self, shape: Shape, sent: Sent, path: Path) -> Any:
         """The first member that fits. Plain text fits anything, so it is tried last, unless it is like 01234."""
@@ -165,7 +177,7 @@ class Reader:
             if not violations:
                 return value
             misses.append(violations)
-        if self._in_code:
+        if self._in_code and path not in self._misread:
             return self._untyped(sent, path)
         tag = (*path, shape.schema.get("discriminator", {}).get("propertyName"))
         self.violations += min(
@@ -203,6 +215,16 @@ def _none_by_default(shape: Shape) -> bool:
     return shape.nullable and shape.schema.get("default") is None
 
 
+def _would_be_misread(shape: Shape, text: str, error: Unreadable) -> bool:
+    """Code that is on the field itself is trusted with more than code that is on the model around it."""
+    if shape.kind == "object":
+        return shape.holds_secret  # As one text, it would be stored in the open.
+    is_number = plain_number(text) is not None
+    if isinstance(error, Ambiguous) or shape.has_code:
+        return is_number and isinstance(error, Ambiguous)
+    return shape.kind != "integer" and (is_number or text.lower().lstrip("+-") in ("nan", "inf", "infinity"))
+
+
 def _single_text(shape: Shape, sent: Sent) -> str | None:
     """None unless one box holds all that was sent."""
     if sent.children or not sent.values or isinstance(sent.values[-1], Uploaded):
@@ -229,6 +251,7 @@ def _put(group: Any, path: list[Any], value: Any) -> None:
     step, *rest = path
     if isinstance(group, list) and isinstance(step, int):
         group += [None] * (min(max(step + 1, -step), MAX_FIELDS) - len(group))
+        group += [None] * -step if not rest and step < 0 and group[step] is not None else []
     elif not isinstance(group, dict):
         return
     if not rest:

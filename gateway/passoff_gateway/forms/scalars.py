@@ -35,6 +35,6 @@ def read_scalar(shape: Shape, text: str, locale: Locale) -> Any:
             return shape.options.get(text, text)
     if not (read_moment := _MOMENTS.get(kind := shape.schema.get("format", ""))):
         return text
-    if kind != "time" and dates.is_compact(text):
+    if kind != "time" and dates.is_stray_number(text):
         raise Unreadable(DATE if kind == "date" else DATE_AND_TIME)
     return read_moment(text, locale)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from passoff.model.secret_names import has_secret_name
+from passoff.model.secret_names import has_secret_name, names_passwords
 from passoff_gateway.forms.validators import Validator
 
 Schema = dict[str, Any]
@@ -58,6 +58,7 @@ class Shape:
             or self.schema.get("format") == "password"
             or self.schema.get("writeOnly") is True
             or (self.kind == "string" and has_secret_name(name))
+            or (self.kind == "list" and names_passwords(name))
         )
         self.has_code = "x-code" in self.schema
         """The model's own code sees it first, and may take anything."""

@@ -7,6 +7,7 @@ from typing import Literal
 from passoff.model.checkup import FieldError, pointer
 from passoff.model.field_errors import Path
 from passoff.model.messages import _
+from passoff.model.secret_names import packs_secret
 from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.forms.names import Sent, tidy
 from passoff_gateway.forms.scalars import BOOLEANS
@@ -142,6 +143,7 @@ def _fill(control: Control, shape: Shape, sent: Sent, spot: Spot, language: Lang
         values = [as_text(_as_json(sent))]
     control.lost_files = [value.filename for value in values if isinstance(value, Uploaded)]
     values = [] if shape.holds_secret else [value for value in values if not isinstance(value, Uploaded)]
+    values = [value for value in values if not packs_secret(value)]
     control.value = values[-1] if values else ""
     if shape.kind == "file" or (shape.kind == "list" and shape.item.kind == "file"):
         _fill_file(control, shape)

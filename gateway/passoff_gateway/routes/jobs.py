@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
@@ -16,6 +17,7 @@ from passoff.store import Refused, Store, checkups, control, details
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
+from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.gateway import FUNCTION, Gateway
 from passoff_gateway.pages.formatting import labelled
 from passoff_gateway.pages.results import lay_out
@@ -68,7 +70,9 @@ async def progress(gateway: Gateway, request: Request) -> Response:
     errors = job["error"] and job["error"].get("errors")
     if errors and spec and shape and "from_page" in checkups.config_in(facts):
         snapshot = await checkups.find_snapshot(store, job["id"])
-        if snapshot and (form := await details.stored_form(store, facts, snapshot)) is not None:
+        form = snapshot and await details.stored_form(store, facts, snapshot)
+        # One field of JSON can hold more rows than a page can.
+        if form is not None and to_json(form).count(b'":') <= MAX_FIELDS:
             return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, form, errors)
     results = await lay_out(store, facts, job, language, request.query_params)
     return gateway.pages.progress(language.checkup(job), spec, shape, results)

@@ -70,6 +70,14 @@ def test_a_post_that_offers_an_upgrade_is_read(site, framing):
             assert b'"seats":4' in sender.recv(65536)
 
 
+def test_connect_is_refused_quietly(site):
+    with socket.create_connection(("127.0.0.1", site.gateways[0].port), 30) as sender:
+        sender.sendall(b"CONNECT x:1 HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert sender.recv(65536).startswith(b"HTTP/1.1 400")
+    site.http.get("/healthz")
+    assert "Traceback" not in site.gateways[0].output
+
+
 def test_java_gets_json_with_its_default_accept(site):
     java = {"Accept": "text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2"}
     assert received(site, '{"seats": 4}', JSON, headers=java)["seats"] == 4
