@@ -41,7 +41,10 @@ def saved_encoding(content: bytes) -> str | None:
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1, prefer_superset=True)["encoding"]
+    found = chardet.detect_all(content, True, encoding_era=era, max_bytes=len(content) + 1, prefer_superset=True)
+    # A tie, as between £ and Ł, goes to the commonest code page.
+    best = max(found, key=lambda each: each["confidence"] * (1.1 if each["encoding"] == "Windows-1252" else 1))
+    return best["encoding"]
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,14 @@ class Upload:
         """A seekable binary file. Close it after use."""
         return self._open()
 
-    def text(self) -> TextIO:
+    def text(self, encoding: str | None = None) -> TextIO:
         """The file as text, in whatever encoding it was saved, with `\\n` for each line end. Close it after use.
 
         A file that is not text fails the job.
         """
-        with self.open() as file:
-            encoding = saved_encoding(file.read())
+        if encoding is None:
+            with self.open() as file:
+                encoding = saved_encoding(file.read())
         if encoding is None:
             raise Fail(NOT_TEXT)
         return TextIOWrapper(self.open(), encoding)

@@ -185,7 +185,7 @@ def _sentence(error: ErrorDetails, schema: Core) -> str:
     if kind == "value_error" and error["msg"].startswith("value is not a valid email address"):
         return _EMAIL
     if kind in ("value_error", "assertion_error") or not ("url" in error or kind.startswith(_OF_PYDANTIC)):
-        return error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST]
+        return error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")[:_LONGEST] or INVALID
     if kind in ("literal_error", "enum", "union_tag_invalid"):
         return choose_from([*(schema.get("expected") or schema.get("members") or schema.get("choices") or ())])
     if kind == "union_tag_not_found":

@@ -9,9 +9,11 @@ x-paths         For each property that is not read from its own name alone: wher
 x-whole         Any part of this value may matter, even one that the schema lacks.
 x-code          The model's own code sees this value as it was sent.
 x-decimal       A `Decimal`, whose schema is otherwise that of `float | str`.
+x-zoned         A `datetime` that needs its time zone.
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -23,7 +25,7 @@ from passoff.model.secret_names import has_secret_name
 
 Schema = dict[str, Any]
 
-KEYWORDS = ("x-rules", "x-definitions", "x-ignores", "x-names", "x-paths", "x-whole", "x-code", "x-decimal")
+KEYWORDS = ("x-rules", "x-definitions", "x-ignores", "x-names", "x-paths", "x-whole", "x-code", "x-decimal", "x-zoned")
 
 _NO_TEXT = {"enum", "const", "x-upload"}
 
@@ -74,6 +76,18 @@ class _FormSchema(GenerateJsonSchema):
 
     def decimal_schema(self, schema: Any) -> Schema:
         return super().decimal_schema(schema) | {"x-decimal": True}
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        return super().datetime_schema(schema) | (
+            {"x-zoned": True} if schema.get("tz_constraint") not in (None, "naive") else {}
+        )
+
+    def get_default_value(self, schema: Any) -> Any:
+        """A page cannot leave out a checkbox or a list, so it has to show even a default that a factory makes."""
+        if "default_factory" in schema and schema["schema"]["type"] in ("bool", "list", "set", "frozenset"):
+            with suppress(Exception):
+                return schema["default_factory"]() or super().get_default_value(schema)
+        return super().get_default_value(schema)
 
     def str_schema(self, schema: Any) -> Schema:
         """JSON Schema has no flags, and without them a pattern refuses what the model takes."""

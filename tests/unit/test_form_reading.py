@@ -1,6 +1,6 @@
 """Text from a form, on its way past a model's own code."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl
 
@@ -9,6 +9,7 @@ from babel import Locale
 from pydantic import (
     AfterValidator,
     AliasPath,
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     Field,
@@ -17,6 +18,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from passoff.model.field_errors import first_of_each_field, violations
@@ -28,6 +30,7 @@ from passoff_gateway.language import Languages
 from passoff_gateway.pages.theme import Theme
 from passoff_gateway.pages.views import Pages
 from passoff_gateway.problems import Problem
+from tests.support.html_form import HtmlForm
 from tests.support.models import split
 from tests.unit.test_model_is_judge import as_handled, published
 
@@ -48,6 +51,7 @@ class Seen(BaseModel):
     ids: Annotated[list[int], BeforeValidator(lambda text: text.split(",") if text else [])] = []
     price: float = 0
     cost: float = 0
+    amount: float | str = 0
     limit: float | Literal["auto"] = "auto"
     at: datetime | None = None
     nick: Annotated[str, AfterValidator(too_short)] = ""
@@ -102,6 +106,7 @@ def test_no_reading_of_a_secret_is_stored_in_the_open_or_written_back(body):
         ("at=31.01", "#/at"),
         ("price=nan", "#/price"),
         ("limit=1.500", "#/limit"),
+        ("amount=1.500", "#/amount"),
     ],
 )
 def test_a_wrong_value_is_named_and_not_misread(body, field):
@@ -115,6 +120,36 @@ def test_a_models_own_error_keeps_its_words_whatever_its_type():
 def test_a_value_that_the_model_moves_gets_its_second_reading_alone():
     form = as_handled(*read("tags=a,b&cost=1,5"))
     assert (form.tags, form.price) == (["a", "b"], 1.5)
+
+
+def test_a_models_validator_gets_numbers_as_numbers():
+    class Span(BaseModel):
+        low: int
+        high: int
+        total: int = 0
+
+        @model_validator(mode="before")
+        @classmethod
+        def add(cls, data):
+            return data | {"total": data["low"] + data["high"]}
+
+    assert as_handled(*read("low=2&high=3", Span)).total == 5
+
+
+def test_a_page_sent_untouched_gives_the_defaults():
+    class Defaults(BaseModel, alias_generator=to_camel):
+        chosen_ones: list[Literal["a", "b"]] = Field(default_factory=lambda: ["a"])
+        ticked: bool = Field(default_factory=lambda: True)
+        cents: Annotated[int, BeforeValidator(lambda given: round(float(given) * 100))] = 500
+        lines: str = "a\nb"
+        joint: str = ", "
+        code: int | str = "42"
+        at: AwareDatetime = datetime(2027, 1, 31, tzinfo=UTC)
+
+    spec = published(TypeAdapter(Defaults))
+    page = Pages(Theme(), Languages("de")).form(spec, Form(spec, Locale("de")).shape, "/").body.decode()
+    assert as_handled(*read(HtmlForm(page).body(), Defaults)).model_dump() == Defaults().model_dump()
+    assert "Chosen ones" in page and "datetime-local" not in page
 
 
 def test_a_long_list_is_read():

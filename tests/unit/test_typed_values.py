@@ -76,6 +76,8 @@ def test_no_number_is_misread_as_its_language_or_a_number_control_writes_it():
     ("language", "line", "parts"),
     [
         ("en", "1,2", ["1", "2"]),
+        ("en", "1 2", ["1", "2"]),
+        ("fr", "100 200", ("100200", "100; 200")),
         ("en", "1,200", ("1200", "1; 200")),
         ("en", "1,200; 3", ["1,200", "3"]),
         ("de", "1,5", ["1,5"]),
@@ -116,3 +118,5 @@ def test_a_time():
     assert outcome(read_date_and_time, "de", "3.4.2027, 9:30 Uhr") == "2027-04-03T09:30"
     assert outcome(read_date_and_time, "en_US", "3/4/2027 12:05 AM") == "2027-03-04T00:05"
     assert [outcome(read_time, "en", text) for text in ("9:30 pm", "9.30", "9h30")] == ["21:30", "09:30", "09:30"]
+    assert {outcome(read_time, "fr", text) for text in ("15h", "15 h 00", "3pm", "3:00 p. m.", "午後3時")} == {"15:00"}
+    assert outcome(read_date_and_time, "fr", "3 fevrier 2027 à 14h30") == "2027-02-03T14:30"

@@ -1,6 +1,7 @@
 """Dates and times as people type them in a language. What this does not know is left to the model, as it was sent."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import date
 from functools import cache
@@ -12,9 +13,11 @@ from passoff_gateway.forms.numbers import Ambiguous, Unreadable, in_ascii, plain
 
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[0-9]{2}[-+:.0-9Zz]*$)")
 _TIME = (
-    r"(?P<hour>[0-9]{1,2})[:h時时](?P<minute>[0-9]{2})分?(?P<second>:[0-9]{2})?\s*(?:(?P<half>[ap])\.?m\.?|uhr|uur|h)?"
+    r"(?P<before>午前|上午|午後|下午)?(?P<hour>[0-9]{1,2})"
+    r"(?:\s?[:h時时点]\s?(?P<minute>[0-9]{2})分?(?P<second>:[0-9]{2})?|(?=\s*[aphu時时点]))"
+    r"\s*(?:(?P<half>[ap])\.?\s?m\.?|uhr|uur|[h時时点])?"
 )
-_DAY_AND_TIME = re.compile(rf"(?P<day>.+?)[\s,t]+{_TIME}")
+_DAY_AND_TIME = re.compile(rf"(?P<day>.+?)[\s,t]+(?:(?:at|um|om|à|às|alle|a las?)\s)?{_TIME}")
 _WORD_OR_NUMBER = re.compile(r"[0-9]+|[^\W\d]+")
 _FILLERS = {"de", "del", "of", "st", "nd", "rd", "th", "er", "o", "年", "月", "日"}
 _LONGEST = 60
@@ -46,15 +49,15 @@ def is_stray_number(text: str) -> bool:
 
 def _clock(found: re.Match[str]) -> str:
     hour = int(found["hour"])
-    if found["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (found["half"] == "p")
-    return f"{hour:02}:{found['minute']}{found['second'] or ''}"
+    if (half := found["half"] or found["before"]) and hour <= 12:
+        hour = hour % 12 + 12 * (half in ("p", "午後", "下午"))
+    return f"{hour:02}:{found['minute'] or '00'}{found['second'] or ''}"
 
 
 def _day(text: str, locale: Locale) -> str | None:
     parts = [part for part in _WORD_OR_NUMBER.findall(text) if part not in _FILLERS]
     numbers = [part for part in parts if part.isascii() and part.isdigit()]
-    months = [_months(locale).get(part) for part in parts if part not in numbers]
+    months = [_months(locale).get(_unaccented(part)) for part in parts if part not in numbers]
     years = [number for number in numbers if len(number) == 4]
     others = [int(number) for number in numbers if len(number) <= 2]
     if len(parts) != 3 or len(years) != 1 or None in months or len(others) + len(months) != 2 or not others:
@@ -88,4 +91,8 @@ def _orders(locale: Locale) -> list[bool]:
 @cache
 def _months(locale: Locale) -> dict[str, int]:
     lists = (names[width] for names in locale.months.values() for width in ("wide", "abbreviated"))
-    return {name.lower().rstrip("."): number for names in lists for number, name in names.items()}
+    return {_unaccented(name.lower().rstrip(".")): number for names in lists for number, name in names.items()}
+
+
+def _unaccented(word: str) -> str:
+    return "".join(letter for letter in unicodedata.normalize("NFD", word) if not unicodedata.combining(letter))

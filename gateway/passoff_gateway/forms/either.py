@@ -11,6 +11,8 @@ from passoff_gateway.forms.numbers import plain_number
 class Either:
     text: str
     value: Any
+    has_own_code: bool
+    """The code is on this field, and not only on a model around it, which may well add or compare its numbers."""
 
     @property
     def is_text_first(self) -> bool:
@@ -18,6 +20,8 @@ class Either:
         text, value = self.text, as_read(self.value)
         if isinstance(value, list | dict):
             return bool(text) and "\n" not in text and text[0] not in "[{"
+        if not self.has_own_code and (isinstance(value, int | float) or plain_number(str(value)) is not None):
+            return False
         number, read = plain_number(text), plain_number(str(value))
         # pydantic takes a German 1.000 for one, and Python takes "false" for true.
         return value is not False and (number is None or read is None or number == read)

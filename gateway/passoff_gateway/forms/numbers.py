@@ -74,7 +74,12 @@ def write_number(plain: str, locale: Locale) -> str:
 
 def split_numbers(line: str, locale: Locale, *, is_whole: bool) -> list[str]:
     """A line of a list of numbers, such as `1,2` or `1,5; 2,5`."""
-    line = in_ascii(line).strip().rstrip(",;")
+    is_spaced = re.fullmatch("[0-9]+( +[0-9]+)+", line.strip())
+    line = in_ascii(line).replace("\u3001", "; ").strip().rstrip(",;")
+    if is_spaced and _local_number(line, locale) is not None:
+        raise Ambiguous(line.replace(" ", ""), "; ".join(line.split()))
+    if is_spaced:
+        return line.split()
     if "," not in line and ";" not in line:
         return [line]
     has_decimal_comma, number = get_decimal_symbol(locale) == ",", _local_number(line, locale)

@@ -56,6 +56,8 @@ class Reader:
             value = self._for_code(shape, sent, path) if self._in_code else self._read(shape, sent, path)
         except Unreadable as error:
             self.violations.append((path, error.sentence))
+            if isinstance(error, Ambiguous):
+                self._misread.add(path)
             return None
         finally:
             self._in_code = was_in_code
@@ -75,7 +77,7 @@ class Reader:
         if text is None or value is ABSENT or value == text or shape.holds_secret or len(self.violations) > before:
             return value
         self._has_either = True
-        return Either(text, value)
+        return Either(text, value, shape.has_code)
 
     def _read(self, shape: Shape, sent: Sent, path: Path) -> Any:
         match shape.kind:
@@ -173,6 +175,8 @@ class Reader:
         text_first = bool(_AN_IDENTIFIER.fullmatch(tidy(sent.values[-1]) if sent.values else ""))
         misses: list[list[Violation]] = []
         for member in sorted(shape.members, key=lambda member: (member.kind == "string") != text_first):
+            if member.kind == "string" and path in self._misread:
+                break
             value, violations = self._try(member, sent, path)
             if not violations:
                 return value

@@ -87,7 +87,7 @@ class Drawing:
 
     def _control(self, shape: Shape, sent: Sent, spot: Spot) -> Control:
         language, spot = self._language, replace(spot, in_code=spot.in_code or shape.has_code)
-        if self._fresh and not spot.loose and sent == Sent() and not shape.holds_secret:
+        if self._fresh and not spot.loose and sent == Sent() and _can_fill_in_default(shape):
             sent = as_sent(shape, shape.schema.get("default"), language.locale)
         first, *rest = spot.path
         control = Control(
@@ -129,6 +129,14 @@ class Drawing:
             sentence = self._unplaced.pop(where)
             control.errors.append(f"{within[0].upper()}{within[1:]}: {sentence}" if within else sentence)
             self._anchors[where] = control.id
+
+
+def _can_fill_in_default(shape: Shape) -> bool:
+    """If it would not come back as it is, the box stays blank, which also gives the default."""
+    default = shape.schema.get("default")
+    if shape.holds_secret or shape.kind in ("list", "boolean"):
+        return not shape.holds_secret
+    return not shape.has_code and not (isinstance(default, str) and (shape.kind == "union" or tidy(default) != default))
 
 
 def _is_group(shape: Shape, spot: Spot) -> bool:

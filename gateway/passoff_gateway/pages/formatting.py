@@ -12,13 +12,14 @@ from passoff.model.spec import FunctionSpec
 from passoff_gateway.forms.shape import Shape
 from passoff_gateway.language import Language
 
-_SNAKE_CASE = re.compile(r"[a-z][a-z0-9_-]*")
+_WORDS = re.compile(r"[^\W\d_][\w-]*")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _ACRONYMS = {word.lower(): word for word in ("ID", "IDs", "URL", "URLs", "API", "CSV", "PDF", "SKU", "IP", "UUID")}
 
 
 def label(name: str) -> str:
     """`user_id` becomes "User ID". Anything that is not a Python-style name stays as it is."""
-    if not _SNAKE_CASE.fullmatch(name):
+    if not (name.islower() and _WORDS.fullmatch(name)):
         return name
     text = " ".join(_ACRONYMS.get(word, word) for word in re.split("[_-]+", name)).strip()
     return text[0].upper() + text[1:]
@@ -31,8 +32,9 @@ def heading(spec: FunctionSpec) -> str:
 def field_label(shape: Shape, language: Language) -> str:
     if shape.name.isdecimal():
         return language.say(shape.title or _("Part {number}", number=int(shape.name) + 1))
-    made_up_by_pydantic = shape.title == shape.name.title().replace("_", " ") and _SNAKE_CASE.fullmatch(shape.name)
-    return language.say(label(shape.name) if made_up_by_pydantic or not shape.title else shape.title)
+    name = _HUMP.sub("_", shape.name).lower()
+    made_up_by_pydantic = shape.title == shape.name.title().replace("_", " ") and _WORDS.fullmatch(name)
+    return language.say(label(name) if made_up_by_pydantic else shape.title or label(shape.name))
 
 
 def place(pointer: str, shape: Shape | None, language: Language) -> str:

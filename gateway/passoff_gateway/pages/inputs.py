@@ -38,8 +38,10 @@ _LONG_TEXT = 255
 def is_long_text(shape: Shape) -> bool:
     if shape.kind != "string" or shape.secret:
         return False
-    return shape.schema.get("format") == "textarea" or (
-        "format" not in shape.schema and shape.schema.get("maxLength", 0) > _LONG_TEXT
+    return (
+        shape.schema.get("format") == "textarea"
+        or "\n" in str(shape.schema.get("default"))
+        or ("format" not in shape.schema and shape.schema.get("maxLength", 0) > _LONG_TEXT)
     )
 
 
@@ -51,7 +53,7 @@ def input_attributes(shape: Shape, value: str, locale: Locale, *, is_checked: bo
         # A number control follows the browser's language, not the page's, and may drop a comma without a word.
         has_control = is_checked and get_decimal_symbol(locale) == "." and (not value or _HTML_NUMBER.fullmatch(value))
         return _number(shape) if has_control else {"type": "text", "inputmode": _keyboard(shape), "dir": "ltr"}
-    kind = _TYPES.get(shape.schema.get("format", ""), "text")
+    kind = "text" if "x-zoned" in shape.schema else _TYPES.get(shape.schema.get("format", ""), "text")
     if (kind in _MOMENTS and value and not _can_show(kind, value)) or (kind in ("email", "url") and not is_checked):
         kind = "text"
     pattern = shape.schema.get("pattern", "")

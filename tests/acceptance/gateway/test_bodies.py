@@ -12,6 +12,8 @@ SAVED = [
     *((NAMES, encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
     ("Иван Петров\nМария Сидорова", "cp1251"),  # noqa: RUF001
     ("山田太郎\n鈴木花子です", "cp932"),
+    ("Tea,£0.50\nMuñoz,España", "cp1252"),
+    ("Wiśniewski\nMałgorzata,Gdańsk", "cp1250"),
     ("plain\n" * 50_000 + "café", "utf-8"),
 ]
 
