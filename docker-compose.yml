@@ -15,9 +15,8 @@ x-service: &service
 
 x-build: &build
   context: .
-  dockerfile: ${PASSOFF_SOURCE:-.}/infra/docker/Dockerfile
+  dockerfile: infra/docker/Dockerfile
   args:
-    SOURCE: ${PASSOFF_SOURCE:-.}
     PYTHON_IMAGE: ${PASSOFF_PYTHON_IMAGE:-python:3.11-slim}
 
 x-settings: &settings
@@ -32,7 +31,7 @@ services:
   redis:
     <<: *service
     build:
-      context: ${PASSOFF_SOURCE:-.}/infra/docker
+      context: infra/docker
       dockerfile: redis.Dockerfile
       args:
         REDIS_IMAGE: ${PASSOFF_REDIS_IMAGE:-redis:7.2}
@@ -63,6 +62,10 @@ services:
       PASSOFF_WEBHOOK_SECRET:
       PASSOFF_ORIGINS:
       PASSOFF_LANGUAGE:
+      PASSOFF_PUBLIC_URL:
+      OTEL_EXPORTER_OTLP_ENDPOINT:
+      OTEL_EXPORTER_OTLP_HEADERS:
+      OTEL_SERVICE_NAME:
       PASSOFF_HISTORY: ${PASSOFF_HISTORY:-sqlite:////data/history.db}
       PASSOFF_RATE_LIMIT:
       PASSOFF_ADDRESS_JOBS:
@@ -95,9 +98,9 @@ services:
       <<: *build
       target: worker
     command: passoff worker --role shared --concurrency ${PASSOFF_CONCURRENCY:-100} --ready-file /tmp/ready
-    # List your functions' variables here. One with no value is passed on from the shell or from .env.
     environment:
       <<: *settings
+      PASSOFF_DB_CONNECTIONS:
       PARTNER_URL: # functions/signup
       SIGNUP_DB: # functions/signup
       STAND_IN_SECONDS: # functions/signup

@@ -6,15 +6,17 @@ from passoff.closing import Outcome, undoable
 from passoff.context import AsyncContext, Context
 from passoff.definition import function
 from passoff.errors import ClientError, Fail, ItemError, RetryAfter
+from passoff.hooks import Run, around_attempt, around_step
 from passoff.limits import limit
 from passoff.model.request import Request
 from passoff.running import Current, current
 from passoff.upload import Upload
 
 if TYPE_CHECKING:
-    from passoff.client import Client
+    from passoff.client import AsyncClient, Client
 
 __all__ = [
+    "AsyncClient",
     "AsyncContext",
     "Client",
     "ClientError",
@@ -25,7 +27,10 @@ __all__ = [
     "Outcome",
     "Request",
     "RetryAfter",
+    "Run",
     "Upload",
+    "around_attempt",
+    "around_step",
     "current",
     "function",
     "limit",
@@ -35,8 +40,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The client is loaded on first use, so that workers do not carry an HTTP library for nothing."""
-    if name != "Client":
+    if name not in ("Client", "AsyncClient"):
         raise AttributeError(f"module 'passoff' has no attribute {name!r}")
-    from passoff.client import Client
+    from passoff import client
 
-    return Client
+    return getattr(client, name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from passoff.errors import Misuse
+from passoff.model.annotations import signature_of
 from passoff.model.checkup import JobError, Status
 from passoff.running import protected, running_step
 
@@ -61,7 +62,7 @@ def _refuse_if_hidden() -> None:
 
 def takes_one_argument(fn: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(fn).bind(None)
+        signature_of(fn).bind(None)
     except TypeError:
         return False
     except ValueError:

@@ -7,9 +7,9 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 from passoff.errors import ItemError
 from passoff.model.request import Request
+from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.outputs import Content
-from passoff.runtime.sync_bridge import drive
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,6 +32,10 @@ class _Context:
     @property
     def queued_at(self) -> datetime:
         return self._attempt.job.queued_at
+
+    @property
+    def owner(self) -> str | None:
+        return self._attempt.job.owner
 
     @property
     def request(self) -> Request:

@@ -4,11 +4,12 @@ import inspect
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import TypeAdapter, ValidationError
 
 from passoff.closing import Outcome, takes_one_argument
+from passoff.model.annotations import parameters_of, resolved, signature_of
 from passoff.model.cron import next_tick
 from passoff.model.schema import form_schema
 from passoff.model.spec import MAX_BODY_WITH_UPLOAD, FunctionSpec
@@ -29,6 +30,7 @@ class Options(TypedDict, total=False):
     expires: float | None
     ignorable: bool
     concurrency: int | None
+    per_owner: int | None
     cron: str | None
     timezone: str
     isolate: bool
@@ -53,10 +55,9 @@ class Definition:
         self.is_async = any(map(inspect.iscoroutinefunction, (handler, inspect.unwrap(handler))))
         self.folder = ""
         name = handler.__name__
-        self._parameters = list(inspect.signature(handler).parameters)
-        if len(self._parameters) not in (1, 2):
+        if (count := len(parameters_of(handler))) not in (1, 2):
             raise TypeError(f"{name} must take (form, ctx), or the form alone.")
-        self.takes_context = len(self._parameters) == 2
+        self.takes_context = count == 2
         if unknown := options.keys() - Options.__annotations__.keys():
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"@function has no option {', '.join(sorted(unknown))}. It takes {known}.")
@@ -75,14 +76,25 @@ class Definition:
     @cached_property
     def form(self) -> TypeAdapter[Any]:
         """Read late, since the model may be defined below the handler."""
-        return TypeAdapter(get_type_hints(self.handler, include_extras=True).get(self._parameters[0], dict))
+        hint = parameters_of(self.handler)[0].annotation
+        return TypeAdapter(dict if hint is inspect.Parameter.empty else resolved(hint, self.handler))
+
+    def _result_schema(self) -> dict[str, Any] | None:
+        """None unless its annotation is one that pydantic can describe."""
+        try:
+            result: TypeAdapter[Any] = TypeAdapter(resolved(signature_of(self.handler).return_annotation, self.handler))
+            return result.json_schema(mode="serialization") or None
+        except Exception:
+            return None
 
     @cached_property
     def spec(self) -> FunctionSpec:
         schema = form_schema(self.form)
         if self._spec.cron and (schema.get("required") or (schema.get("type") != "object" and "$ref" not in schema)):
             raise TypeError(f"Cron runs {self._spec.name} with an empty form, so give every field a default.")
-        spec = self._spec.model_copy(update={"form_schema": schema, "folder": self.folder})
+        spec = self._spec.model_copy(
+            update={"form_schema": schema, "result_schema": self._result_schema(), "folder": self.folder}
+        )
         if "max_body" not in spec.model_fields_set and spec.takes_files() and not spec.raw:
             return spec.model_copy(update={"max_body": MAX_BODY_WITH_UPLOAD})
         return spec

@@ -5,11 +5,12 @@ from functools import partial
 
 from passoff.errors import Interrupt
 from passoff.model.checkup import Status
+from passoff.process.driving import drive
 from passoff.running import running_attempt
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.failures import printable
 from passoff.runtime.journal import Journal
-from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
+from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge
 from passoff.runtime.turns import Held, Turn, held
 
 

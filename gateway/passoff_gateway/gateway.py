@@ -2,14 +2,19 @@
 
 import asyncio
 import hmac
+from collections.abc import Iterable
+from importlib import import_module
 
 from starlette.requests import Request
 
+from passoff.integrations import tracing
 from passoff.model.messages import _
 from passoff.model.spec import FunctionSpec
+from passoff.model.tickets import looks_like_ticket
 from passoff.store import Store
 from passoff_gateway.addresses import Holdings, address_of
 from passoff_gateway.auth.guesses import Guesses
+from passoff_gateway.auth.owners import BAD_TICKET, Identify, Owners, sent_ticket
 from passoff_gateway.auth.passes import Passes
 from passoff_gateway.background.refusals import Refusals
 from passoff_gateway.forms.form import Form
@@ -22,10 +27,13 @@ FUNCTION = "passoff.function"
 
 
 class Gateway:
-    def __init__(self, store: Store, token: str) -> None:
+    def __init__(
+        self, store: Store, token: str, identify: Identify | None = None, functions: Iterable[str] = ()
+    ) -> None:
         self.store = store
         self.pages = load_pages(store.settings)
         self.languages = self.pages.languages
+        self.tracing = import_module("passoff.integrations.opentelemetry").posting if tracing.is_wanted() else None
         self.waits = Waits()
         self.passes = Passes(token)
         self.holdings = Holdings()
@@ -35,6 +43,7 @@ class Gateway:
         self._token = token.encode()
         self.digest_key = hmac.digest(self._token, b"passoff repeats", "sha256")
         self._guesses = Guesses()
+        self.owners = Owners(token, self._guesses, store.settings.origins, identify, functions)
         self._forms: dict[str, tuple[FunctionSpec, Form]] = {}
 
     def has_token(self, request: Request) -> bool:
@@ -45,7 +54,8 @@ class Gateway:
         """Raises a 429 for an address that has been guessing."""
         if self._guesses:
             self._guesses.admit(address_of(request.scope))
-        if not (is_right := hmac.compare_digest(given, self._token)):
+        is_right = hmac.compare_digest(given, self._token)
+        if not is_right and not looks_like_ticket(given.decode("latin-1")):
             self._guesses.note_wrong(address_of(request.scope), given)
         return is_right
 
@@ -59,12 +69,19 @@ class Gateway:
                 401, "Send the token as 'Authorization: Bearer TOKEN'.", headers={"www-authenticate": "Bearer"}
             )
 
-    async def function(self, request: Request, *, trusted: bool) -> FunctionSpec:
-        """The function that the path names, if this caller may use it."""
+    async def function(self, request: Request, *, trusted: bool) -> tuple[FunctionSpec, str | None]:
+        """The function that the path names, if this caller may use it, and the owner as whom the caller posts."""
         spec = await self.store.catalog.get(request.path_params["name"])
         if spec is None:
             raise Problem(404, NO_FUNCTION)
-        if not spec.public and not trusted:
+        if trusted:
+            return spec, None
+        if (owner := await self.owners.of(request)) and owner.may_post(spec):
+            return spec, owner.name
+        if sent_ticket(request) is not None:
+            # Not a job with no owner, which anyone with its address could see.
+            raise Problem(401, BAD_TICKET, headers={"www-authenticate": "Bearer"})
+        if not spec.public:
             raise Problem(
                 401,
                 _(
@@ -75,7 +92,7 @@ class Gateway:
                 ),
                 headers={"www-authenticate": "Bearer"},
             )
-        return spec
+        return spec, None
 
     def form(self, spec: FunctionSpec) -> Form:
         """The function's form, compiled once: the catalog hands out the same object until the entry changes."""

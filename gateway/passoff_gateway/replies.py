@@ -7,6 +7,8 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff_gateway.links import link
+
 PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _PRIVATE_ENCODED = [(name.encode(), value.encode()) for name, value in PRIVATE.items()]
@@ -44,4 +46,4 @@ def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | 
 
 
 def to_progress_page(job_id: str) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": f"/jobs/{job_id}"})
+    return Response(status_code=303, headers={**PRIVATE, "location": link(f"/jobs/{job_id}")})

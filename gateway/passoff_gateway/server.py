@@ -62,6 +62,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         create_app(gateway),
         host=host,
         port=port,
+        interface="asgi3",
         loop="uvloop",
         http=cast(type[Guarded], partial(Guarded, connections)),
         ws="none",

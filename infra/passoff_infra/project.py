@@ -8,3 +8,7 @@ _PACKAGE = Path(__file__).resolve().parent
 BUNDLED = _PACKAGE / "bundled"
 ROOT = BUNDLED if BUNDLED.is_dir() else _PACKAGE.parents[1]
 REDIS_CONF = ROOT / "infra" / "docker" / "redis.conf"
+APP_IGNORE = ROOT / "infra" / "docker" / "app.dockerignore"
+
+DEPLOY_FOLDER = "passoff-deploy"
+"""In an app: the files from which its images are built."""

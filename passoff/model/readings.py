@@ -22,3 +22,19 @@ def put_at(form: Any, path: list[str | int], value: Any) -> Any:
         return value
     get_at(form, path[:-1])[path[-1]] = value
     return form
+
+
+def put_along(group: Any, path: list[Any], value: Any) -> None:
+    """As an `AliasPath` leads, through groups and lists."""
+    step, *rest = path
+    if isinstance(group, list) and isinstance(step, int):
+        group += [None] * (max(step + 1, -step) - len(group))
+        group += [None] * -step if not rest and step < 0 and group[step] is not None else []
+    elif not isinstance(group, dict):
+        return
+    if not rest:
+        group[step] = value
+        return
+    if (group[step] if isinstance(group, list) else group.get(step)) is None:
+        group[step] = [] if isinstance(rest[0], int) else {}
+    put_along(group[step], rest, value)

@@ -40,7 +40,7 @@ _IGNORABLE_EXPIRES = 60
 
 Stage = Literal["queued", "scheduled", "started", "deferred", "finished", "failed", "canceled", "skipped"]
 """A checkup's status, or `deferred` for a job that waits for its forks."""
-Why = Literal["delay", "retry", "later", "sleep", "lingering", "alone", "crash", "restart", "stopped"]
+Why = Literal["delay", "retry", "later", "sleep", "lingering", "alone", "crash", "restart", "stopped", "aside"]
 
 
 class ForkConfig(TypedDict):
@@ -62,6 +62,14 @@ class Closes(TypedDict):
     status: Status
     at: int
     """When it ended."""
+
+
+class Turns(TypedDict):
+    """For `per_owner`."""
+
+    of: str
+    """A digest of its owner or its sender's address."""
+    most: int
 
 
 class JobConfig(TypedDict, total=False):
@@ -101,7 +109,13 @@ class JobConfig(TypedDict, total=False):
     unread: bool
     """For such a job: its call is as it came, with any secrets, so the history does not get it."""
     private: bool
-    """Shown only with the token."""
+    """Shown only with the token, or to its owner."""
+    owner: str
+    turns: Turns
+    trace: str
+    """A W3C `traceparent`, for its spans."""
+    reports: bool
+    """A crash or a timeout is closed, so that a worker can report it."""
 
 
 class MapPlan(TypedDict):
@@ -169,6 +183,8 @@ class JobState(TypedDict, total=False):
     last: str
     """The execution of the attempt whose code was still there at the job's end."""
     closer: str
+    report: str
+    """The crash or the timeout that its closer is to report."""
     problem: str
     """What the closing left for the operator."""
     failures: list[str]
@@ -255,6 +271,10 @@ class ClaimedJob:
         return link["parent"] if (link := self.fork or self.closes) else self.id
 
     @property
+    def owner(self) -> str | None:
+        return self.config.get("owner")
+
+    @property
     def uid(self) -> str:
         """For a fork or a closer, its parent's."""
         return link["uid"] if (link := self.fork or self.closes) else self.config.get("uid", self.id)
@@ -273,7 +293,9 @@ def config_of(spec: FunctionSpec, level: int, options: JobOptions = NO_OPTIONS) 
     if options.callback:
         config["callback"] = str(options.callback)
     if options.owner:
-        config["private"] = True
+        config["private"], config["owner"] = True, options.owner
+    if spec.reports:
+        config["reports"] = True
     if spec.redirect:
         config["redirect"] = spec.redirect
     if spec.on_end:

@@ -87,6 +87,9 @@ class Settings(BaseSettings):
         description="a URL such as redis://:password@host:6379/0, rediss://host:6380 or unix:///path/redis.sock",
     )
     url: AnyHttpUrl | None = Field(default=None, description="the gateway's URL, such as http://127.0.0.1:8000")
+    public_url: AnyHttpUrl | None = Field(
+        default=None, description="the gateway's address as people see it, such as https://example.com/forms"
+    )
     data: Path = Field(default=Path(".passoff"), description="a folder")
     token: SecretStr | None = Field(default=None, description="a secret")
     webhook_secret: Annotated[SecretBytes, BeforeValidator(_webhook_key), Field(min_length=24)] | None = Field(
@@ -123,6 +126,7 @@ class Settings(BaseSettings):
     lease: float = Field(default=10, ge=1, le=3600, description="a number of seconds from 1 to 3600")
     idle: float = Field(default=60, ge=0, le=86400, description="a number of seconds from 0 to 86400")
     growth: int = Field(default=512, ge=1, description="a number of MiB, from 1 up")
+    db_connections: int = Field(default=20, ge=1, le=1000, description="a number of connections from 1 to 1000")
     grace: float = Field(default=25, ge=0, le=86400, description="a number of seconds from 0 to 86400")
 
     @field_validator("data", "files")

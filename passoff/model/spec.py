@@ -40,6 +40,9 @@ class FunctionSpec(BaseModel):
     folder: str = ""
     description: str = ""
     form_schema: dict[str, Any]
+    result_schema: dict[str, Any] | None = None
+    reports: bool = False
+    """Its worker has somewhere to report a crash or a timeout."""
 
     public: bool = False
     title: str | None = None
@@ -53,6 +56,7 @@ class FunctionSpec(BaseModel):
     expires: Seconds | None = None
     ignorable: bool = False
     concurrency: Annotated[int, Field(ge=1)] | None = None
+    per_owner: Annotated[int, Field(ge=1)] | None = None
     cron: str | None = None
     timezone: str = "UTC"
     isolate: bool = False

@@ -38,10 +38,24 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
+class _NeverDisabled(logging.Logger):
+    """By default, `dictConfig` disables every logger that it does not name."""
+
+    disabled = property(lambda _: False, lambda _, value: None)
+
+
 def configure(settings: Settings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
     # Libraries stay at warnings: at INFO, HTTP clients log whole URLs.
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("passoff").setLevel(logging.INFO)
+    for_libraries = logging.StreamHandler()
+    for_libraries.setFormatter(handler.formatter)
+    for_libraries.setLevel(logging.WARNING)
+    logging.basicConfig(level=logging.WARNING, handlers=[for_libraries], force=True)
     logging.captureWarnings(True)
+    # Apart from the root, whose handlers an app's `dictConfig` replaces.
+    own = logging.getLogger("passoff")
+    own.handlers, own.propagate = [handler], False
+    own.setLevel(logging.INFO)
+    for name in ("passoff", "passoff.worker", "passoff.job", "passoff.store"):
+        logging.getLogger(name).__class__ = _NeverDisabled

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from passoff import hooks
 from passoff.definition import Definition
 from passoff.errors import Fail, Interrupt, Misuse
 from passoff.model.checkup import UNEXPECTED
@@ -205,6 +206,7 @@ class Attempt(BaseAttempt):
         else:
             message = UNEXPECTED
             log.error("%s failed", self.spec.name, exc_info=error)
+            hooks.report_failure(hooks.run_of(self.job, culprits.step_of(error)), error)
         journal.end_with(partial(self._failure, message, error))
 
     def _failure(self, message: str, error: BaseException) -> Action[object]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn, Protocol, TypeVar
 
+from passoff import hooks
 from passoff.errors import Interrupt, Misuse
 from passoff.files import Files
 from passoff.integrations.rq import RunningJob, current_job
@@ -87,12 +88,18 @@ class BaseAttempt:
         journal = self.journal
         logs.job_id.set(self.job.job_id)
         journal.bridge.start()
+        running_attempt.set(self)
         try:
-            await self._work()
+            if hooks.attempt_hooks:
+                with hooks.entered(hooks.attempt_hooks, hooks.run_of(self.job)):
+                    await self._work()
+            else:
+                await self._work()
         except Interrupt:
             pass
         except BaseException as error:
             await self._end_with(error)
+        journal.log.end_line()
         if not journal.is_over:
             journal.end_with(journal.failure({"message": UNEXPECTED}, "The handler raised Interrupt."))
         await self._conclude(done)
@@ -144,6 +151,8 @@ class BaseAttempt:
 
     def _refuse(self, misuse: Misuse) -> NoReturn:
         self.exception = self.exception or misuse
+        if not self.journal.is_over:
+            hooks.report_failure(hooks.run_of(self.job), misuse)
         self.journal.refuse(misuse)
 
     async def _end_with(self, error: BaseException) -> None:
@@ -162,5 +171,4 @@ class BaseAttempt:
     def _become_current(self, form: Any) -> None:
         save_meta = partial(self.report, self.journal.save_meta)
         current_job.set(RunningJob(self.job, form, self.host.client, self.journal.progress.meta, save_meta))
-        running_attempt.set(self)
         open_job_file.set(partial(self.host.files.open, self.job.uid))

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
 
+from passoff import hooks
 from passoff.closing import Outcome
 from passoff.definition import Definition
 from passoff.errors import Interrupt, Misuse
@@ -16,7 +18,7 @@ from passoff.runtime import values
 from passoff.runtime.failures import printable
 from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.tasks import find_task
-from passoff.runtime.undos import ON_END, Undo, undo_name
+from passoff.runtime.undos import ON_END, REPORTING, Undo, undo_name
 from passoff.store import closing
 from passoff.store.operation import Action
 from passoff.store.results import read_value
@@ -54,6 +56,8 @@ class Closer:
             f"The step {_name(step)} was cut off, so it may or may not have done its work, and was not undone."
             for step in unknown
         )
+        if "reports" in steps.job.config and steps.journal.ended == "failed":
+            await self._report()
         if on_end := self.definition.on_end:
             try:
                 await self._call_on_end(on_end, form)
@@ -86,10 +90,20 @@ class Closer:
         elif found["result"]:
             result = from_json(read_value(found["result"]))
         error = read_error(found["error"]) if found["error"] else None
-        outcome = Outcome(job.job_id, journal.ended, form, result, error)
-        # A job that is retried by hand ends more than once.
-        revivals = job.state.get("revivals")
-        await self._run_hook(f"{ON_END}, after retry {revivals}" if revivals else ON_END, on_end, outcome)
+        outcome = Outcome(job.job_id, journal.ended, form, result, error, job.owner)
+        await self._run_hook(self._once_for_each_end(ON_END), on_end, outcome)
+
+    async def _report(self) -> None:
+        """Of a crash or a timeout, which the attempt could not tell of."""
+        job, journal = self.steps.job, self.steps.journal
+        if cause := (await journal.write(closing.outcome()))["report"]:
+            report = partial(hooks.report_failure, hooks.run_of(job, cause[1] or None))
+            await self._run_hook(self._once_for_each_end(REPORTING), report, cause[0])
+
+    def _once_for_each_end(self, name: str) -> str:
+        """A job that is retried by hand ends more than once."""
+        revivals = self.steps.job.state.get("revivals")
+        return f"{name}, after retry {revivals}" if revivals else name
 
     async def _run_hook(self, name: str, hook: Callable[[Any], object], argument: object) -> None:
         try:

@@ -40,6 +40,11 @@ class Culprits:
         found = [self._raised[id(each)][1] for each in self._suspects(error) if id(each) in self._raised]
         return sorted({field for culprit in found for field in self.waves.get(culprit, [culprit])} & self.failed)
 
+    def step_of(self, error: BaseException) -> str | None:
+        """The name of the step whose failure this is."""
+        fields = (self._raised[id(each)][1] for each in self._suspects(error) if id(each) in self._raised)
+        return next((field.removeprefix("step:") for field in fields if field.startswith("step:")), None)
+
     def was_answered(self, error: BaseException) -> bool:
         return any(
             id(each) in self._handled or (id(each) in self._raised and self._raised[id(each)][2] < self._followed)

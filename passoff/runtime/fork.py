@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from passoff import hooks
 from passoff.definition import Definition
 from passoff.errors import Fail, Misuse, RetryAfter
 from passoff.model.checkup import UNEXPECTED
@@ -74,6 +75,8 @@ class ForkAttempt(BaseAttempt):
             Current(f"{fork['uid']}/{fork['key']}/{index}", self.job.state["number"], fork["forks"])
         )
         what = f"The result for item {index} of a map"
+        if hooks.step_hooks:
+            fn = hooks.within_step_hooks(fn, hooks.run_of(self.job, fork["task"].partition(":")[2]))
         try:
             value = await self.journal.bridge.call(fn, (item,), {})
         except Misuse:
@@ -113,6 +116,7 @@ class ForkAttempt(BaseAttempt):
         if not self.journal.is_over:
             self.exception = error
             log.error("A fork of %s failed", self.spec.name, exc_info=error)
+            hooks.report_failure(hooks.run_of(self.job), error)
             self.journal.end_with(self.journal.failure({"message": UNEXPECTED}, failures.trace_of(error)))
 
     def _cancel(self, task: asyncio.Task[Any]) -> None:

@@ -1,6 +1,7 @@
 """The lines that a job keeps."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import cached_property
 
@@ -30,6 +31,7 @@ class _Handler(logging.Handler):
 class JobLog:
     is_muted = False
     secrets = NO_SECRETS
+    _printed = ""
 
     def __init__(self, attempt: int, add_line: Callable[[bytes], None]) -> None:
         self._attempt = attempt
@@ -44,6 +46,18 @@ class JobLog:
         logger.parent = _worker_log
         logger.addHandler(_Handler(self))
         return logger
+
+    def print(self, text: str) -> None:
+        """A line is kept once it has ended, or has grown too long."""
+        lines, _, self._printed = (self._printed + text).rpartition("\n")
+        if lines.strip():
+            self.add("INFO", lines, time.time())
+        if len(self._printed) > MAX_LINE:
+            self.end_line()
+
+    def end_line(self) -> None:
+        if self._printed:
+            self.print("\n")
 
     def add(self, level: str, text: str, at: float) -> None:
         if self.is_muted:

@@ -109,8 +109,9 @@ class Maps:
             "retries": self.steps.retries,
             "fork": fork,
         }
-        if "secrets" in own:
-            config["secrets"] = own["secrets"]
+        for name in ("secrets", "owner", "trace", "reports"):
+            if name in own:
+                config[name] = own[name]
         fork_job = new_job(parse_origin(self.job.origin)._replace(forks=True), config, b"{}", self.journal.link.now())
         base, shown = progress.current, progress.shown()[0]
         plan: MapPlan = {"key": fork["key"], "count": count, "forks": fork["forks"], "base": base, "shown": shown}

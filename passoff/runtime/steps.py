@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from passoff import hooks
 from passoff.closing import split_undoable
 from passoff.errors import Fail, Interrupt, Misuse, RetryAfter
 from passoff.model.record import ClaimedJob, StepFacts, error_summary, step_field
@@ -319,8 +320,11 @@ class Steps:
         variables = self._inputs.snapshot(step.fn, (), step.variables) if step.variables else None
         is_repeat = undo and await self.undos.begin(step.field)
         due = error = value = None
+        fn = self._callable(step)
+        if hooks.step_hooks:
+            fn = hooks.within_step_hooks(fn, hooks.run_of(self.job, name))
         try:
-            value = await journal.bridge.call(self._callable(step), step.args, step.kwargs, finishes=True)
+            value = await journal.bridge.call(fn, step.args, step.kwargs, finishes=True)
         except Misuse:
             raise
         except Exception as raised:
@@ -366,6 +370,7 @@ class Steps:
         facts["error"] = error_summary(record | {"text": self.journal.secrets.hide(record["text"])})
         if "closing" in facts:
             self.journal.log.logger.error("%r failed", step.name, exc_info=error)
+            hooks.report_failure(hooks.run_of(self.job, step.name), error)
             self.failed_closing[step.field] = f"{step.name!r} failed with {facts['error']}"
         await self._record(step, facts, to_json(record), began, moves)
         self.culprits.failed.add(step.field)

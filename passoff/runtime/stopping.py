@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import NoReturn
 
 from passoff.errors import Interrupt
+from passoff.process.driving import drive
 from passoff.running import protected, running_step
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.branches import AsyncBranches
 from passoff.runtime.steps import Steps
-from passoff.runtime.sync_bridge import drive
 
 _LOOK_AGAIN = 0.05
 # To get from a step into the `try` whose `finally` answers it.

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_core import from_json
 from passoff.definition import definition_of
 from passoff.errors import Misuse
 from passoff.model.options import JobOptions, bad_options
+from passoff.model.posted import as_posted
 from passoff.model.spec import FunctionSpec
 from passoff.runtime import values
 from passoff.runtime.base import BaseAttempt
@@ -39,7 +41,13 @@ async def submit(
         return child_id
     await steps.begin(name)
     spec = await _spec_of(journal, function)
-    post = Post(spec, from_json(_as_posted(name, form, spec)), child_id, options=_checked(options))
+    post = Post(
+        spec,
+        from_json(_as_posted(name, form, spec)),
+        child_id,
+        options=_checked({"owner": attempt.job.owner} | options),
+    )
+    post.trace = attempt.job.config.get("trace")
     while not await _post(attempt, post, *steps.describe(name, {"kind": "submit"}, time.time())):
         await steps.wait(
             field_of(name), steps.waits.timed(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
@@ -75,11 +83,9 @@ def _as_posted(name: str, form: Any, spec: FunctionSpec) -> bytes:
     is_group = isinstance(form, BaseModel | dict)
     if (spec.form_schema.get("type", "object") == "object" and not is_group) or spec.takes_files():
         raise Misuse(f"{what} must be a dict or a pydantic model, for a function that takes no uploads.")
-    raw = values.as_json(what, form, spec.max_body)
-    # A secret is written as stars, which would reach the other job in its place.
-    if b'"**********"' in raw:
-        raise Misuse(f"{what} holds a secret. Pass a dict, with the secret's get_secret_value().")
-    return raw
+    with suppress(ValueError):  # `as_json` names the value that JSON cannot hold.
+        form = as_posted(form)
+    return values.as_json(what, form, spec.max_body)
 
 
 def _checked(options: dict[str, Any]) -> JobOptions:

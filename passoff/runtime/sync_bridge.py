@@ -5,10 +5,12 @@ import contextvars
 import inspect
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
+
+from passoff.process.driving import drive
 
 R = TypeVar("R")
 
@@ -34,16 +36,6 @@ class SyncBridge(Protocol):
 
     def when_settled(self, callback: Callable[[], None]) -> None:
         """Once the handler's branches have had time to act on what they have just been given."""
-
-
-def drive(coroutine: Coroutine[Any, Any, R]) -> R:
-    """Runs a coroutine that waits only through `Blocking` to its end, with no event loop."""
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        result: R = end.value
-        return result
-    raise AssertionError("A coroutine under `Blocking` was suspended.")
 
 
 async def _awaited(awaitable: Awaitable[R]) -> R:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from passoff.errors import Misuse
+from passoff.model.annotations import parameters_of
 from passoff.runtime.values import shape_of
 
 
@@ -44,7 +45,7 @@ def find_task(task: str, handler: Callable[..., Any]) -> Callable[..., Any]:
 
 def item_shape(fn: Callable[..., Any]) -> TypeAdapter[Any]:
     try:
-        hint = next(iter(inspect.signature(fn).parameters.values())).annotation
-    except (StopIteration, ValueError):
+        hint = parameters_of(fn)[0].annotation
+    except (IndexError, ValueError):
         hint = Any
     return shape_of(Any if hint is inspect.Parameter.empty else hint, getattr(fn, "__module__", ""))

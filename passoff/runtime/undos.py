@@ -12,7 +12,7 @@ from passoff.model.record import StepFacts, UndoFacts, step_field
 from passoff.runtime.journal import Journal
 from passoff.runtime.tasks import name_task
 
-UNDOING, ON_END = "Undoing: ", "Calling on_end"
+UNDOING, ON_END, REPORTING = "Undoing: ", "Calling on_end", "Reporting the failure"
 """How the names of Passoff's own steps begin."""
 
 _RUNNING = "running:"
@@ -34,7 +34,7 @@ def undo_name(field: str) -> str:
 
 
 def is_hook(field: str) -> bool:
-    return field.startswith((step_field(UNDOING), step_field(ON_END)))
+    return field.startswith((step_field(UNDOING), step_field(ON_END), step_field(REPORTING)))
 
 
 class Undos:

@@ -38,6 +38,7 @@ _SCHEDULED: dict[str, Callable[[datetime], str]] = {
     "retry": lambda due: _("Something went wrong. The next try is due at {due}.", due=due),
     "later": lambda due: _("Asked to wait. The next try is due at {due}.", due=due),
     "sleep": lambda due: _("Paused until {due}.", due=due),
+    "aside": lambda due: _("Waiting for your earlier jobs."),
     "lingering": lambda due: _("Waiting for the earlier attempt to stop."),
     "alone": lambda due: one_after_another(_REQUEUED["crash"], _("Waiting for a process of its own.")),
 }

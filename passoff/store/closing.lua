@@ -22,7 +22,8 @@ local function create(job, status, ended_at)
   local timeout = math.max(config.timeout, SHORTEST_TIMEOUT)
   local own = {
     keep = math.min(config.keep, KEEP), timeout = timeout, retries = math.max(config.retries or 0, FEWEST_RETRIES),
-    form = config.form, secrets = config.secrets, on_end = config.on_end,
+    form = config.form, secrets = config.secrets, on_end = config.on_end, readings = config.readings,
+    owner = config.owner, trace = config.trace, reports = config.reports,
     closes = {parent = job.id, uid = job.uid, created_at = job.created_at, status = status, at = ended_at},
   }
   local keep = math.ceil(own.keep / 1000)
@@ -40,7 +41,7 @@ end
 function M.open(job, status, ended_at)
   local state = job.state
   state.undo = status ~= 'finished' and state.undo and 'running' or nil
-  if not (state.undo or state.cleanup or job.config.on_end) then return end
+  if not (state.undo or state.cleanup or job.config.on_end or state.report) then return end
   if state.undo then state.no_retry = 'undone' end
   attachments.attach(job)
   local closer = create(job, status, ended_at)
@@ -61,7 +62,7 @@ end
 -- With a `problem`, the job is put before the operator.
 local function close(job, problem, is_undone)
   local state = job.state
-  state.closer, state.last, state.problem = nil, nil, problem
+  state.closer, state.last, state.report, state.problem = nil, nil, nil, problem
   state.undo = state.undo and (is_undone and 'done' or 'failed')
   if problem then
     attachments.note(job, problem)
@@ -90,9 +91,15 @@ function M.abandon(closer, job_error)
   if owner then close(owner, 'Its cleanup and undo could not be completed. ' .. cause, false) end
 end
 
+local function message_of(job)
+  local ok, meta = pcall(cjson.decode, facts.bounded_meta(call('HGET', job.key, 'meta')))
+  return ok and type(meta) == 'table' and type(meta.message) == 'string' and meta.message
+end
+
 function M.outcome(job)
   local owner = M.owner_of(job)
   return {
+    report = owner.state.report and {owner.state.report, message_of(owner)} or false,
     error = call('HGET', owner.key, 'passoff:error'), file = owner.state.result or false,
     result = owner.state.status == 'finished' and facts.latest_result(owner).return_value or false,
   }

@@ -13,6 +13,8 @@ class StoredOutcome(TypedDict):
     result: str | Literal[False]
     file: str | Literal[False]
     """Where a large result is."""
+    report: tuple[str, str | Literal[False]] | Literal[False]
+    """The crash or timeout that ended the job, and its message at the time."""
 
 
 class ProblemRow(TypedDict):

@@ -210,7 +210,8 @@ class MemoryStore:
 
     def _outcome(self) -> StoredOutcome:
         error, result = self.error and to_json(self.error).decode(), self.result and write_value(self.result).decode()
-        return {"error": error or False, "result": result or False, "file": self.job.state.get("result") or False}
+        file: Any = self.job.state.get("result") or False
+        return {"error": error or False, "result": result or False, "file": file, "report": False}
 
     def _close(self, problem: str | None, failures: list[str], is_undone: bool) -> None:
         state, self._closer, self._running = self.job.state, None, None

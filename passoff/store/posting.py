@@ -141,6 +141,7 @@ class Post:
     readings: Sequence[Reading] = ()
     request: Request | None = None
     from_page: bool = False
+    trace: str | None = None
 
     def starts(self) -> list[Start]:
         """One job for each delay."""
@@ -165,6 +166,11 @@ class Post:
         config.update(form.config)
         if self.sender:
             config["counted"] = True
+        if self.spec.per_owner and (self.options.owner or self.sender):
+            whose = _digest(self.options.owner) if self.options.owner else self._sealed(str(self.sender))
+            config["turns"] = {"of": whose[:24], "most": self.spec.per_owner}
+        if self.trace:
+            config["trace"] = self.trace
         if self.from_page:
             config["from_page"] = True
         has_files = self.has_files or bool(form.files)
@@ -183,7 +189,8 @@ class Post:
         content = _digest(self.form, self.options.model_dump(mode="json", exclude_none=True))
         if split_secrets(self.form, self.spec.form)[1]:
             content = self._sealed(content)
-        scope, keys = (self.spec.name, self.trusted), list[_RepeatKey]()
+        owners = [self.options.owner] if self.options.owner and not self.trusted else []
+        scope, keys = (self.spec.name, self.trusted, *owners), list[_RepeatKey]()
         if self.idempotency_key:
             keys.append({"digest": _digest(scope, "header", self.idempotency_key), "strict": True})
         if self.form_key:

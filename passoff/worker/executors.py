@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from passoff.context import context_for
 from passoff.definition import Definition
 from passoff.model.record import ClaimedJob
+from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.fork import ForkAttempt
-from passoff.runtime.sync_bridge import drive
 from passoff.worker.host import Host
 
 

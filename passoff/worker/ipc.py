@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
+from passoff import hooks
 from passoff.process.children import kill_marked, kill_tree
 from passoff.process.lifeline import die_with_parent
 
@@ -204,6 +205,9 @@ def restore_signals() -> None:
 
 def exit_now(code: int) -> NoReturn:
     """Exits without waiting for threads, which may be stuck."""
+    for hook in hooks.exit_hooks:
+        with suppress(Exception):
+            hook()
     with suppress(OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()

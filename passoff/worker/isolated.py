@@ -21,11 +21,11 @@ from passoff.definition import Definition
 from passoff.files import Files, open_files
 from passoff.model.record import ClaimedJob
 from passoff.model.settings import Settings
+from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.branches import track_task
 from passoff.runtime.fork import ForkAttempt
 from passoff.runtime.journal import Journal
-from passoff.runtime.sync_bridge import drive
 from passoff.store.connection import packed_for, plain_client
 from passoff.store.errors import StoreError
 from passoff.store.operation import Op, Reply, SetOp

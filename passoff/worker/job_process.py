@@ -15,11 +15,11 @@ from passoff.model.settings import load_settings
 from passoff.process import children, logs
 from passoff.process.lifeline import lead_group
 from passoff.runtime.failures import printable
-from passoff.worker import forking, generators, shared
+from passoff.worker import capture, forking, generators, shared
 from passoff.worker.folders import function_folders, has_own_image, own_environment
 from passoff.worker.ipc import ParentLink, exit_now, restore_signals
 from passoff.worker.isolated import Isolated
-from passoff.worker.loader import BrokenHandler, load_folder
+from passoff.worker.loader import BrokenHandler, enter_app, load_folder, load_shared, start_integrations
 
 log = logging.getLogger("passoff.worker")
 
@@ -28,15 +28,22 @@ def _load(orders: dict[str, Any], parent: ParentLink) -> tuple[dict[str, Definit
     """The functions by name, and the folders that were imported."""
     definitions: dict[str, Definition] = {}
     added: dict[str, str] = {}
-    imported, role = [], orders["role"]
-    for folder in function_folders(Path(orders["root"])):
+    imported, role, root = [], orders["role"], Path(orders["root"])
+    of_the_app, broken_for_all = enter_app(root), None
+    try:
+        load_shared(root)
+    except BrokenHandler as broken:
+        broken_for_all = broken
+    for folder in function_folders(root):
         is_wanted = orders.get("only") in (None, folder.name) and folder.name not in orders["skip"]
         if not is_wanted or (role == "shared" and has_own_image(folder)):
             continue
         parent.tell(importing=folder.name)
         try:
+            if broken_for_all:
+                raise broken_for_all
             if has_own_image(folder):
-                _add_environment(folder, added)
+                _add_environment(folder, added, of_the_app)
             found = load_folder(folder)
         except (BrokenHandler, OSError, UnicodeError) as broken:
             remedy = _remedy(folder, broken)
@@ -54,12 +61,12 @@ def _load(orders: dict[str, Any], parent: ParentLink) -> tuple[dict[str, Definit
     return definitions, imported
 
 
-def _add_environment(folder: Path, added: dict[str, str]) -> None:
+def _add_environment(folder: Path, added: dict[str, str], of_the_app: set[str]) -> None:
     """Outside containers the folders share one environment, in which a real variable wins over any `.env`."""
     own = own_environment(folder)
     if clashes := [name for name, value in own.items() if added.get(name, value) != value]:
         raise BrokenHandler(f"Another folder's .env gives {', '.join(clashes)} another value. Rename one of them")
-    added |= {name: value for name, value in own.items() if name not in os.environ}
+    added |= {name: value for name, value in own.items() if name not in os.environ or name in of_the_app}
     os.environ.update(added)
 
 
@@ -77,8 +84,11 @@ def main(descriptor: int) -> None:
     logs.configure(settings)
     os.register_at_fork(after_in_child=restore_signals)
     orders, before = parent.receive(), forking.open_descriptors()
+    capture.before_imports()
     with generators.unseeded() as seeders:
         definitions, imported = _load(orders, parent)
+    capture.after_imports()
+    start_integrations(settings, orders["worker"], [*definitions.values()])
     if set(orders.get("expected", ())) - definitions.keys():
         # Its import has failed where the template's did not. It must not take the place of a process that works.
         parent.insist(unfit=True)

@@ -6,7 +6,7 @@ A process that a handler spawns, as `multiprocessing` does, comes here to unpick
 import os
 from pathlib import Path
 
-from passoff.worker.loader import FOLDERS_VARIABLE, register
+from passoff.worker.imports import FOLDERS_VARIABLE, register
 
 __path__: list[str] = []
 

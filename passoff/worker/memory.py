@@ -12,12 +12,12 @@ from passoff.definition import Definition
 from passoff.files import Files
 from passoff.model.checkup import JobError, Status
 from passoff.model.record import ClaimedJob
+from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.branches import track_task
 from passoff.runtime.fork import ForkAttempt
 from passoff.runtime.steps import field_of
-from passoff.runtime.sync_bridge import drive
 from passoff.runtime.waits import Pause
 from passoff.store import attempts
 from passoff.store.connection import plain_client

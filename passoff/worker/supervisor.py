@@ -29,6 +29,7 @@ from passoff.store.results import crash_of, failure_entry
 from passoff.worker import job_process
 from passoff.worker.ipc import ForkedProcess, describe_exit
 from passoff.worker.pool import Member, Pool
+from passoff.worker.rq_pool import RqPool
 from passoff.worker.solo import SoloDispatcher
 from passoff.worker.template import Template
 
@@ -52,6 +53,7 @@ class Supervisor:
         self._orders = orders | {"worker": self._record.name}
         self._ready_file, self._first = ready_file, first
         self._pool = Pool(orders["processes"])
+        self._rq = RqPool(self._orders, self._give_up)
         self._template: Template | None = None
         """The current one, once it has loaded."""
         self._loading: Template | None = None
@@ -110,6 +112,7 @@ class Supervisor:
     def _reload(self) -> None:
         self._fatal_folders.clear()
         self._reloads += 1
+        self._rq.reload()
         if self._loading:
             self._loading.child.signal(signal.SIGKILL)
         self._retire_template()
@@ -170,8 +173,11 @@ class Supervisor:
     def _give_up_if_managed(self) -> None:
         """No job is to blame, so the image is. The scaler has to see that."""
         if self._orders["role"] == "managed":
-            self.exit_code = 1
-            self._stop()
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.exit_code = 1
+        self._stop()
 
     async def _follow_template(self, template: Template) -> None:
         await template.follow()
@@ -215,6 +221,7 @@ class Supervisor:
         if "ready" in message:
             self._false_starts = 0
             self._record.watch(message["ready"])
+            self._rq.start()
             self._watch(self._report())
         elif "alone" in message and member.template is self._template:
             self._solo_of(member.template).take_from(message["alone"])
@@ -242,9 +249,11 @@ class Supervisor:
     async def _wind_down(self) -> None:
         log.info("Stopping: handing jobs back at their next step")
         self._retire_template()
+        self._rq.stop()
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.grace):
-                while self._pool.members or any(not solo.is_drained() for solo in self._solos.values()):
+                solos = self._solos.values()
+                while self._pool.members or self._rq.is_running or any(not solo.is_drained() for solo in solos):
                     await asyncio.sleep(0.02)
         self._kill_children()
         await asyncio.sleep(0)
@@ -255,6 +264,7 @@ class Supervisor:
             await asyncio.wait(self._watchers, timeout=2)
 
     def _kill_children(self) -> None:
+        self._rq.kill()
         for member in self._pool.members:
             member.blameless = True
             member.child.kill()
@@ -324,11 +334,14 @@ def run_worker(
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
     role: Role = "any",
+    rq: Sequence[str] = (),
+    rq_serializer: str | None = None,
 ) -> int:
     """Runs until SIGTERM or SIGINT. SIGHUP reloads the handlers. The children read `settings` from the environment."""
     logs.configure(settings)
     orders = {"root": str(folder.resolve()), "concurrency": concurrency, "role": role}
     orders |= {"queues": list(queues), "ignore": list(ignore), "processes": processes or resources.cores()}
+    orders |= {"rq": list(rq), "rq_serializer": rq_serializer}
 
     # Freezing keeps the collector from writing to the pages that parent and child share. On macOS a fork is not safe.
     gc.freeze()

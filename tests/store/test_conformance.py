@@ -302,6 +302,7 @@ async def test_a_closer_that_crashes_is_claimed_with_its_jobs_form_and_records(s
     assert (job.job_id, job.attempt, job.closes["status"], job.state["cleanup"]) == (first.job.id, 2, "failed", True)
     assert (read_form(job.call), await steps_of(closer)) == ({"name": "Ada"}, {"step:a": "{}\n"})
     assert await first.write(RECORD) is False
-    assert await closer.write(closing.outcome()) == {"error": '{"message":"No"}', "result": False, "file": False}
+    outcome = {"error": '{"message":"No"}', "result": False, "file": False, "report": False}
+    assert await closer.write(closing.outcome()) == outcome
     await closer.write(closing.finish("Look at it.", [], False))
     assert await store.undo() == "failed"

@@ -13,6 +13,7 @@ from passoff_gateway.admin.render import page, see
 from passoff_gateway.auth.origins import is_own
 from passoff_gateway.auth.passes import COOKIE_SECONDS
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.links import link
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import wants_page
 
@@ -21,7 +22,7 @@ Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 COOKIE = "passoff_admin"
 
 _MAX_SIGN_IN = 16 * 1024
-_OWN_PAGE = re.compile(r"/admin(/failures|/run/[\w-]+|/jobs(/[\w-]+)?)?(\?[\w=&%.+~*-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/admin(/failures|/tasks|/run/[\w-]+|/jobs(/[\w-]+)?)?(\?[\w=&%.+~*-]*)?", re.ASCII)
 
 
 def guarded(endpoint: Endpoint) -> Endpoint:
@@ -93,7 +94,7 @@ def _with_cookie(reply: Response, request: Request, value: str, seconds: int) ->
     # The browser's Origin tells of HTTPS even behind a proxy whose X-Forwarded-Proto is not trusted.
     secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
     # Lax, so that a link to a job in an alert opens signed in. No GET changes a job or a queue.
-    reply.set_cookie(COOKIE, value, seconds, path="/admin", secure=secure, httponly=True, samesite="lax")
+    reply.set_cookie(COOKIE, value, seconds, path=link("/admin"), secure=secure, httponly=True, samesite="lax")
     return reply
 
 

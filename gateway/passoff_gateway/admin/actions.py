@@ -83,7 +83,7 @@ async def delete_matching(gateway: Gateway, request: Request) -> Response:
 
 async def run(gateway: Gateway, request: Request) -> Response:
     """Any function's form, which posts as a holder of the token."""
-    spec = await gateway.function(request, trusted=True)
+    spec, _owner = await gateway.function(request, trusted=True)
     action = f"/admin/run/{spec.name}"
     if request.method != "POST":
         return gateway.pages.form(spec, gateway.form(spec).shape, action)

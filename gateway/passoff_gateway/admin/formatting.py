@@ -12,6 +12,7 @@ from passoff.model.masking import masked
 from passoff.model.secrets import FILE_KIND
 from passoff.model.storage import FileRef, is_file_ref
 from passoff.model.times import iso
+from passoff_gateway.links import link
 
 STATUSES: tuple[str, ...] = get_args(Status)
 
@@ -76,4 +77,4 @@ def with_query(path: str, given: Mapping[str, object] | None = None, **more: obj
 
 
 def jobs_url(function: str | None, status: str | None = None, **more: object) -> str:
-    return with_query("/admin/jobs", {"function": function, "status": status, **more})
+    return with_query(link("/admin/jobs"), {"function": function, "status": status, **more})

@@ -5,6 +5,7 @@ from pathlib import Path
 from starlette.responses import Response
 
 from passoff_gateway.admin import formatting
+from passoff_gateway.links import link
 from passoff_gateway.pages.assets import make_asset
 from passoff_gateway.pages.render import Templates
 from passoff_gateway.pages.theme import Theme
@@ -19,7 +20,7 @@ ASSETS = {
 
 
 def _asset_url(name: str) -> str:
-    return f"/admin/assets/{name}?v={ASSETS[name].version}"
+    return link(f"/admin/assets/{name}?v={ASSETS[name].version}")
 
 
 page = Templates(
@@ -40,4 +41,4 @@ page = Templates(
 
 
 def see(location: str) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": location})
+    return Response(status_code=303, headers={**PRIVATE, "location": link(location)})

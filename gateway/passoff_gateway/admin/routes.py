@@ -17,6 +17,7 @@ _BEHIND_THE_TOKEN: list[tuple[str, list[str], Endpoint]] = [
     ("/admin/jobs/{id}/files/{name}", ["GET"], views.download),
     ("/admin/jobs/{id}/files.zip", ["GET"], views.download_all),
     ("/admin/failures", ["GET"], views.failures),
+    ("/admin/tasks", ["GET"], views.tasks),
     ("/admin/delete", ["GET", "POST"], actions.delete_matching),
     ("/admin/run/{name}", ["GET", "POST"], actions.run),
     ("/admin/retry-failed", ["POST"], actions.retry_failed),

@@ -11,7 +11,7 @@ from passoff.model.checkup import ENDS
 from passoff.model.masking import masked
 from passoff.model.search import JobFilter
 from passoff.model.spec import FunctionSpec
-from passoff.store import checkups, details, listing
+from passoff.store import checkups, details, listing, rq_tasks
 from passoff.store.attention import report
 from passoff.store.errors import HistoryAway
 from passoff.store.overview import overview as read_overview
@@ -53,6 +53,10 @@ async def overview(gateway: Gateway, request: Request) -> Response:
         span=span,
         statuses=STATUSES,
     )
+
+
+async def tasks(gateway: Gateway, request: Request) -> Response:
+    return page("tasks.html", queues=await rq_tasks.queues(gateway.store))
 
 
 async def failures(gateway: Gateway, request: Request) -> Response:

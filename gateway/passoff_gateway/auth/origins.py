@@ -51,7 +51,7 @@ class SharedReplies:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         origin = next((value for name, value in scope.get("headers", ()) if name == b"origin"), None)
-        if origin is None or not scope["path"].startswith(("/f/", "/checkup/", "/jobs/")):
+        if origin is None or not scope["path"].startswith(("/f/", "/checkup/", "/jobs")):
             return await self._app(scope, receive, send)
         if scope["method"] == "OPTIONS":
             # For every site, so that a refused one gets the 403 that says why. No header gives a page more rights.
@@ -65,7 +65,7 @@ class SharedReplies:
         async def share(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = [header for header in message["headers"] if header != _PREFLIGHT[0]]
-                # `*` is enough: no cookie counts here, and nothing is cached.
+                # With `*`, a browser shows no reply to a request that had cookies. Nothing is cached.
                 message["headers"] = [*headers, _PREFLIGHT[0], _EXPOSED]
             await send(message)
 

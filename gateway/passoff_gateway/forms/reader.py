@@ -11,8 +11,7 @@ from pydantic_core import to_json
 
 from passoff.model.field_errors import JSON, MAX_ERRORS, REQUIRED, Path
 from passoff.model.messages import _
-from passoff.model.readings import Reading
-from passoff_gateway.forms.bounds import MAX_FIELDS
+from passoff.model.readings import Reading, put_along
 from passoff_gateway.forms.either import Either, as_read, first_readings
 from passoff_gateway.forms.names import Saved, Sent, tidy
 from passoff_gateway.forms.numbers import Ambiguous, Unreadable, plain_number, split_numbers
@@ -128,9 +127,9 @@ class Reader:
             if isinstance(where[-1], int) and where[-1] < 0:
                 from_the_end.append((where, value))
             else:
-                _put(values, where, value)
+                put_along(values, where, value)
         for where, value in sorted(from_the_end, key=lambda each: each[0][-1]) if from_the_end else ():
-            _put(values, where, value)
+            put_along(values, where, value)
         for name, child in sent.children.items():
             if name in known or not (shape.extra or shape.kind == "any" or self._in_code or name in shape.names):
                 continue
@@ -248,19 +247,3 @@ def _json_list(shape: Shape, sent: Sent) -> list[Any] | None:
         ):
             return list(whole)
     return None
-
-
-def _put(group: Any, path: list[Any], value: Any) -> None:
-    """As an `AliasPath` leads, through groups and lists."""
-    step, *rest = path
-    if isinstance(group, list) and isinstance(step, int):
-        group += [None] * (min(max(step + 1, -step), MAX_FIELDS) - len(group))
-        group += [None] * -step if not rest and step < 0 and group[step] is not None else []
-    elif not isinstance(group, dict):
-        return
-    if not rest:
-        group[step] = value
-        return
-    if (group[step] if isinstance(group, list) else group.get(step)) is None:
-        group[step] = [] if isinstance(rest[0], int) else {}
-    _put(group[step], rest, value)

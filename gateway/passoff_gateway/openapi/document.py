@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.links import link
 from passoff_gateway.openapi import functions
 from passoff_gateway.openapi.fixed import OPERATOR_PATHS, PATHS
 from passoff_gateway.openapi.parts import SCHEMAS
@@ -27,11 +28,12 @@ async def openapi(gateway: Gateway, request: Request) -> Response:
         f"/f/{spec.name}": functions.path_item(spec, gateway.form(spec).shape, can_sign=can_sign) for spec in specs
     }
     forms = {name: schema for spec in specs for name, schema in functions.schemas(spec).items()}
-    # With no `servers`, paths are relative to where this was fetched. That is right behind any proxy.
     return json_reply(
         {
             "openapi": "3.1.0",
             "info": _INFO,
+            # With no host, it is that from which this was fetched, which is right behind any proxy.
+            **({"servers": [{"url": link("")}]} if link("") else {}),
             "paths": paths | PATHS | (OPERATOR_PATHS if trusted else {}),
             "components": {
                 "schemas": SCHEMAS | forms,

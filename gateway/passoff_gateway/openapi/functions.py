@@ -53,7 +53,7 @@ def path_item(spec: FunctionSpec, shape: Shape, *, can_sign: bool) -> Json:
             "required": shape.is_one_value or any(field.required for field in shape.fields.values()),
             "content": content,
         },
-        "responses": _RESPONSES,
+        "responses": _RESPONSES | ({"200": _ended(spec)} if spec.result_schema else {}),
     }
     get = {
         "operationId": f"form_{spec.name}",
@@ -63,6 +63,11 @@ def path_item(spec: FunctionSpec, shape: Shape, *, can_sign: bool) -> Json:
         "responses": {"200": reply("The page.", {"type": "string"}, "text/html"), **problems(401, 404, 503)},
     }
     return {"get": get, "post": post}
+
+
+def _ended(spec: FunctionSpec) -> Json:
+    result = {"anyOf": [ref(_component(spec, part="result")), {"type": "null"}]}
+    return reply(_RESPONSES["200"]["description"], {"allOf": [ref("Checkup"), {"properties": {"result": result}}]})
 
 
 def _multipart(spec: FunctionSpec, shape: Shape) -> Json:
@@ -94,39 +99,44 @@ def _is_plain_files(field: Shape) -> bool:
 
 
 def schemas(spec: FunctionSpec) -> Json:
-    """The form and the models in it, each under the function's name, since two functions may both have an `Item`."""
-    form = _relinked(spec.form_schema, spec)
-    models = form.pop("$defs", {})
-    return {_component(spec): form} | {_component(spec, name): model for name, model in models.items()}
+    """The form, the result and their models, under the function's name, since two functions may have an `Item`."""
+    found: Json = {}
+    for part, schema in (("form", spec.form_schema), ("result", spec.result_schema)):
+        if schema is not None:
+            found[_component(spec, part=part)] = own = _relinked(schema, spec, part)
+            found |= {_component(spec, name, part): model for name, model in own.pop("$defs", {}).items()}
+    return found
 
 
-def _component(spec: FunctionSpec, model: str | None = None) -> str:
+def _component(spec: FunctionSpec, model: str | None = None, part: str = "form") -> str:
     """A function's name has no dot, so no two of these are the same. OpenAPI allows only ASCII in them."""
     if model is None:
-        return f"{spec.name}.form"
+        return f"{spec.name}.{part}"
     escaped = re.sub("[^A-Za-z0-9_-]", lambda found: f".{ord(found[0]):x}.", model)
-    return f"{spec.name}.form.{escaped}"
+    return f"{spec.name}.{part}.{escaped}"
 
 
-def _relinked(schema: Any, spec: FunctionSpec) -> Any:
+def _relinked(schema: Any, spec: FunctionSpec, part: str = "form") -> Any:
     if isinstance(schema, list):
-        return [_relinked(inner, spec) for inner in schema]
+        return [_relinked(inner, spec, part) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     moved: Json = {}
     for keyword, value in schema.items():
         if keyword == "$ref":
-            moved[keyword] = _target(value, spec)
+            moved[keyword] = _target(value, spec, part)
         elif keyword == "discriminator":
-            moved[keyword] = value | {"mapping": {tag: _target(to, spec) for tag, to in value["mapping"].items()}}
+            moved[keyword] = value | {"mapping": {tag: _target(to, spec, part) for tag, to in value["mapping"].items()}}
         elif keyword in _BY_NAME:
-            moved[keyword] = {name: _relinked(inner, spec) for name, inner in value.items()}
+            moved[keyword] = {name: _relinked(inner, spec, part) for name, inner in value.items()}
         elif keyword not in KEYWORDS:
-            moved[keyword] = value if keyword in _DATA else _relinked(value, spec)
+            moved[keyword] = value if keyword in _DATA else _relinked(value, spec, part)
     return moved
 
 
-def _target(reference: Any, spec: FunctionSpec) -> Any:
+def _target(reference: Any, spec: FunctionSpec, part: str = "form") -> Any:
     if isinstance(reference, str) and reference.startswith(_OWN):
-        return COMPONENTS + _component(spec, reference.removeprefix(_OWN))
-    return _relinked(reference, spec)  # pydantic maps a tag to a whole schema when one tagged union holds another.
+        return COMPONENTS + _component(spec, reference.removeprefix(_OWN), part)
+    return _relinked(
+        reference, spec, part
+    )  # pydantic maps a tag to a whole schema when one tagged union holds another.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from passoff_gateway.links import link
 from passoff_gateway.pages.bundling import bundle
 
 # An unusual prefix, so that a proxy can mount the gateway's paths beside those of an existing site.
@@ -47,4 +48,4 @@ def site_script(words_json: bytes) -> Asset:
 
 
 def asset_url(name: str) -> str:
-    return f"{PREFIX}/{name}?v={ASSETS[name].version}"
+    return link(f"{PREFIX}/{name}?v={ASSETS[name].version}")

@@ -18,6 +18,7 @@ from starlette.responses import HTMLResponse
 
 from passoff.model.settings import BadSetting
 from passoff_gateway.language import ENGLISH, Language
+from passoff_gateway.links import link
 from passoff_gateway.pages.assets import asset_url
 from passoff_gateway.pages.formatting import paragraphs
 from passoff_gateway.pages.theme import Theme
@@ -61,7 +62,7 @@ class Templates:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        environment.globals |= {"asset_url": asset_url, "theme": theme, "base": "base.html"}
+        environment.globals |= {"asset_url": asset_url, "link": link, "theme": theme, "base": "base.html"}
         environment.filters |= {"paragraphs": paragraphs, **filters}
         if theme.folder and (theme.folder / "base.html").exists():
             _use_base(environment, loaders[-1], f"{theme.folder}/base.html")

@@ -15,6 +15,7 @@ from passoff.store import Store, checkups
 from passoff.store.errors import FilesAway
 from passoff_gateway.forms.shape import as_text
 from passoff_gateway.language import Language
+from passoff_gateway.links import link
 from passoff_gateway.pages.formatting import file_size, label
 
 PAGE = 200
@@ -47,19 +48,22 @@ class Shown:
 
 class Results:
     def __init__(self, job: Checkup, language: Language, query: Mapping[str, str], files_at: str) -> None:
-        self._id, self._language, self._files_at = job["id"], language, files_at
+        self._id, self._language, self._files_at = job["id"], language, link(files_at)
         self._pages = {
             key: int(page)
             for key, page in query.items()
             if key.startswith("page/") and re.fullmatch("[0-9]{1,9}", page)
         }
+        # /passoff.js on another site has no cookie to go by.
+        self._ticket = {"ticket": query["ticket"]} if "ticket" in query else {}
+        self._query = f"?{urlencode(self._ticket)}" if self._ticket else ""
         self.files: list[Shown] = []
         result = job["result"] if isinstance(job["result"], dict) else {}
         early = {key: value for key, value in job["data"].items() if key not in result or result[key] != value}
         self.result = None if job["result"] is None else self._show(job["result"], "page/result", 0)
         self.early = self._show(early, "page/data", 0) if early else None
         has_several = len([*islice(downloads_of(job), 2)]) > 1
-        self.zip = f"{files_at}/jobs/{self._id}/files.zip" if has_several else None
+        self.zip = f"{self._files_at}/jobs/{self._id}/files.zip{self._query}" if has_several else None
 
     def _show(self, value: Any, key: str, depth: int) -> Shown:
         say = self._language.say
@@ -71,7 +75,7 @@ class Results:
             return Shown("text", self._language.number(value))
         if name := _download_name(value, self._id):
             kind: Any = "picture" if name.lower().endswith(_PICTURES) else "file"
-            self.files.append(Shown(kind, name, self._files_at + value))
+            self.files.append(Shown(kind, name, self._files_at + value + self._query))
             return self.files[-1]
         if isinstance(value, str):
             return Shown("link" if value.isprintable() and _ADDRESS.fullmatch(value) else "text", value, value)
@@ -104,7 +108,7 @@ class Results:
         page = max(1, min(self._pages.get(key, 1), last))
         start = (page - 1) * PAGE
         links = [
-            f"?{urlencode(self._pages | {key: to}, safe='/')}#{key}" if 1 <= to <= last else None
+            f"?{urlencode({**self._ticket, **self._pages, key: to}, safe='/')}#{key}" if 1 <= to <= last else None
             for to in (page - 1, page + 1)
         ]
         words = _("{first:,} to {last:,} of {total:,}", first=start + 1, last=min(start + PAGE, count), total=count)

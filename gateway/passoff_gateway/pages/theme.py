@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from passoff.model.settings import BadSetting
 from passoff.model.storage import MIB
 from passoff.upload import saved_encoding
+from passoff_gateway.links import link
 from passoff_gateway.pages.assets import PREFIX, Asset, make_asset
 
 DEFAULT_FOLDER = Path("theme")
@@ -55,21 +56,30 @@ class Theme:
         self.assets = _assets_in(folder) if folder else {}
         given = _read_file(folder / "theme.toml") if folder and (folder / "theme.toml").exists() else _File()
         self.name, self.url = given.name, given.url
-        self.logo, self.icon = self._picture("logo"), self._picture("icon") or self._picture("favicon")
         if colors := _colors_css(given):
             self.assets[".colors.css"] = make_asset(colors.encode(), "text/css")
-        self.sheets = [self.file(name) for name in (".colors.css", "theme.css") if name in self.assets]
+
+    @property
+    def logo(self) -> str | None:
+        return self._picture("logo")
+
+    @property
+    def icon(self) -> str | None:
+        return self._picture("icon") or self._picture("favicon")
+
+    @property
+    def sheets(self) -> list[str]:
+        return [self.file(name) for name in (".colors.css", "theme.css") if name in self.assets]
 
     def file(self, name: str) -> str:
         """The address of one of the folder's files."""
         if name not in self.assets:
             raise LookupError(f"the theme has no style sheet, script, picture or font named {name}")
-        return f"{PREFIX}/theme/{quote(name)}?v={self.assets[name].version}"
+        return link(f"{PREFIX}/theme/{quote(name)}?v={self.assets[name].version}")
 
     def _picture(self, stem: str) -> str | None:
-        return next(
-            (self.file(name) for name in self.assets if name.lower() in [stem + end for end in _PICTURES]), None
-        )
+        names = (name for end in _PICTURES for name in (stem + end, stem + end.upper(), stem.title() + end))
+        return next((self.file(name) for name in names if name in self.assets), None)
 
 
 def load_theme(setting: Path | None) -> Theme:

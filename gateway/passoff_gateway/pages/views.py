@@ -57,7 +57,7 @@ class Pages:
         return self._form(spec, shape, f"/f/{spec.name}", drawing, Problem(200, FORM_REFUSED))
 
     def progress(
-        self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results
+        self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results, *, may_cancel: bool
     ) -> Response:
         language, errors = self.languages.of(spec), job["error"].get("errors", []) if job["error"] else []
         return self._page(
@@ -73,6 +73,7 @@ class Pages:
             results=results,
             errors=[(place(error["pointer"], public_form, language), error["detail"]) for error in errors],
             public=public_form is not None,
+            may_cancel=may_cancel,
         )
 
     def results(self, spec: FunctionSpec | None, results: Results) -> Response:

@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from passoff.store import StoreAway, checkups
-from passoff_gateway.gateway import Gateway
+from passoff.store import StoreAway, checkups, rq_tasks
+from passoff_gateway.gateway import FUNCTION, Gateway
 from passoff_gateway.replies import PRIVATE
 from passoff_gateway.routes.jobs import find, said
 
@@ -19,9 +19,10 @@ _REPEAT_AFTER = 15
 class _Stream(Response):
     media_type = "text/event-stream"
 
-    def __init__(self, gateway: Gateway, request: Request, job_id: str) -> None:
+    def __init__(self, gateway: Gateway, request: Request, job_id: str, is_task: bool) -> None:
         self._gateway, self._request, self._job_id = gateway, request, job_id
         self._address = gateway.anonymous_address(request)
+        self._follow_job = rq_tasks.follow if is_task else checkups.follow
         self.status_code = 200
         self.init_headers({**PRIVATE, "x-accel-buffering": "no"})
 
@@ -31,7 +32,7 @@ class _Stream(Response):
 
     async def _follow(self, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        changes = checkups.follow(self._gateway.store, self._job_id, repeat_after=_REPEAT_AFTER)
+        changes = self._follow_job(self._gateway.store, self._job_id, repeat_after=_REPEAT_AFTER)
         with suppress(TimeoutError, StoreAway):
             async with aclosing(changes), self._gateway.waits.while_connected(receive):
                 async for checkup in changes:
@@ -44,4 +45,4 @@ async def events(gateway: Gateway, request: Request) -> Response:
     job = await find(gateway, request)
     if request.method == "HEAD":
         return Response(media_type=_Stream.media_type)
-    return _Stream(gateway, request, job["id"])
+    return _Stream(gateway, request, job["id"], is_task=FUNCTION not in request.scope)

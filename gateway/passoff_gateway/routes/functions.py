@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.checkup import ENDS, Checkup
+from passoff.model.options import JobOptions
 from passoff.model.request import Headers
 from passoff.model.request import Request as KeptRequest
 from passoff.model.spec import FunctionSpec
@@ -19,6 +20,7 @@ from passoff_gateway.forms.body import Body, most_text, read_body
 from passoff_gateway.forms.job_options import read_options
 from passoff_gateway.forms.uploads import Uploads
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.links import link, with_links
 from passoff_gateway.problems import Problem, from_store
 from passoff_gateway.replies import json_reply, to_progress_page, wants_page
 
@@ -35,24 +37,26 @@ async def function(gateway: Gateway, request: Request) -> Response:
     if request.method == "POST":
         refuse_other_sites(request, gateway.store.settings.origins)
     sender = gateway.anonymous_address(request)
-    spec = await gateway.function(request, trusted=not sender)
+    spec, owner = await gateway.function(request, trusted=not sender)
     if request.method != "POST":
         return gateway.pages.form(spec, gateway.form(spec).shape, f"/f/{spec.name}")
     size = _declared_size(request)
     most = most_text(gateway.form(spec).shape, spec)
     with gateway.holdings.hold(sender, most if size is None else min(size, most)):
-        accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}")
+        accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}", owner)
         return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, spec, accepted)
 
 
 async def accept(
-    gateway: Gateway, request: Request, spec: FunctionSpec, sender: str | None, action: str
+    gateway: Gateway, request: Request, spec: FunctionSpec, sender: str | None, action: str, owner: str | None = None
 ) -> Checkup | Response:
     """Makes a job of the request's body. A browser that is refused gets its form back, which posts to `action`."""
     store, form, body = gateway.store, gateway.form(spec), None
     post = Post(spec, {}, trusted=not sender, idempotency_key=_idempotency_key(request), sender=sender)
     post.digest_key, can_sign = gateway.digest_key, store.settings.webhook_secret is not None
     post.options = read_options(request, trusted=post.trusted, takes_files=form.shape.holds_file, can_sign=can_sign)
+    if owner:
+        post.options = JobOptions(owner=owner)
     try:
         async with _reserving(gateway, request, post), Uploads(store, post.id, anonymous=bool(sender)) as uploads:
             body = await read_body(request, form.shape, spec, uploads)
@@ -61,7 +65,10 @@ async def accept(
                 post.from_page = bool(sender) and isinstance(body.content, list) and wants_page(request)
                 if body.raw is not None:
                     post.request = KeptRequest(Headers(request.headers.items()), body.raw)
-                return await _post(gateway, post, uploads, body)
+                if not gateway.tracing:
+                    return await _post(gateway, post, uploads, body)
+                with gateway.tracing(spec.name, request.headers) as post.trace:
+                    return await _post(gateway, post, uploads, body)
     except (Problem, Refused, StoreAway) as error:
         if isinstance(error, Refused):
             gateway.refusals.note(error.reason)
@@ -109,12 +116,12 @@ def _idempotency_key(request: Request) -> str | None:
 async def _accepted(gateway: Gateway, request: Request, spec: FunctionSpec, checkup: Checkup) -> Response:
     if wants_page(request):
         return to_progress_page(checkup["id"])
-    location, language = f"/checkup/{checkup['id']}", gateway.languages.of(spec)
+    location, language = link(f"/checkup/{checkup['id']}"), gateway.languages.of(spec)
     if seconds := _preferred_wait(request):
         checkup = await _wait_for_end(gateway, checkup, seconds)
         if checkup["status"] in ENDS:
-            return json_reply(language.checkup(checkup), 200, {"content-location": location})
-    return json_reply(language.checkup(checkup), 202, {"location": location})
+            return json_reply(with_links(language.checkup(checkup)), 200, {"content-location": location})
+    return json_reply(with_links(language.checkup(checkup)), 202, {"location": location})
 
 
 def _preferred_wait(request: Request) -> float:

@@ -1,4 +1,4 @@
-"""Looking at a job. Its id is the only key needed, unless its sender chose that id."""
+"""Looking at a job. Its id is the only key needed, unless it has an owner or its sender chose that id."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,12 +13,13 @@ from starlette.responses import RedirectResponse, Response
 from passoff.model.checkup import Checkup
 from passoff.model.messages import _
 from passoff.model.origins import parse_origin
-from passoff.store import Refused, Store, checkups, control, details
+from passoff.store import Refused, Store, checkups, control, details, rq_tasks
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.gateway import FUNCTION, Gateway
+from passoff_gateway.links import link, with_links
 from passoff_gateway.pages.formatting import labelled
 from passoff_gateway.pages.results import lay_out
 from passoff_gateway.pages.words import words_of
@@ -51,7 +52,7 @@ async def checkup(gateway: Gateway, request: Request) -> Response:
 async def said(gateway: Gateway, request: Request, job: Checkup) -> Checkup:
     """In its function's language, and for a script with all the words that go around it."""
     spec = await gateway.store.catalog.known(job["function"])
-    job = (language := gateway.languages.of(spec)).checkup(job)
+    job = with_links((language := gateway.languages.of(spec)).checkup(job))
     if not wants_words(request):
         return job
     if (error := job["error"]) and "errors" in error:
@@ -66,7 +67,9 @@ async def progress(gateway: Gateway, request: Request) -> Response:
     if "redirect" in job:
         return RedirectResponse(job["redirect"], 303, {**PRIVATE, "referrer-policy": "no-referrer"})
     spec = await store.catalog.get(job["function"])
-    shape, language = gateway.form(spec).shape if spec and spec.public else None, gateway.languages.of(spec)
+    owner = await gateway.owners.of(request) if "owner" in facts else None
+    may_post = spec and (spec.public or (owner and owner.may_post(spec)))
+    shape, language = gateway.form(spec).shape if spec and may_post else None, gateway.languages.of(spec)
     errors = job["error"] and job["error"].get("errors")
     if errors and spec and shape and "from_page" in checkups.config_in(facts):
         snapshot = await checkups.find_snapshot(store, job["id"])
@@ -75,7 +78,7 @@ async def progress(gateway: Gateway, request: Request) -> Response:
         if form is not None and to_json(form).count(b'":') <= MAX_FIELDS:
             return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, form, errors)
     results = await lay_out(store, facts, job, language, request.query_params)
-    return gateway.pages.progress(language.checkup(job), spec, shape, results)
+    return gateway.pages.progress(language.checkup(job), spec, shape, results, may_cancel=bool(may_post or owner))
 
 
 async def result(gateway: Gateway, request: Request) -> Response:
@@ -91,7 +94,8 @@ async def cancel(gateway: Gateway, request: Request) -> Response:
     refuse_other_sites(request, gateway.store.settings.origins)
     facts = await find_facts(gateway, request)
     spec = await gateway.store.catalog.get(parse_origin(facts["origin"]).function)
-    if not (spec and spec.public) or "no_cancel" in checkups.config_in(facts):
+    # Only the token and its owner have found an owned job.
+    if not ((spec and spec.public) or "owner" in facts) or "no_cancel" in checkups.config_in(facts):
         gateway.require_token(request)
     return await _change(gateway, request, control.cancel, {"state": _("The job has already ended.")})
 
@@ -106,7 +110,7 @@ async def again(gateway: Gateway, request: Request) -> Response:
     job = known(await post_again(gateway.store, request.path_params["id"]))
     if wants_page(request):
         return to_progress_page(job["id"])
-    return json_reply(await said(gateway, request, job), 202, {"location": f"/checkup/{job['id']}"})
+    return json_reply(await said(gateway, request, job), 202, {"location": link(f"/checkup/{job['id']}")})
 
 
 def is_forced(request: Request) -> bool:
@@ -130,13 +134,21 @@ async def _change(gateway: Gateway, request: Request, change: Change, refusals: 
 
 
 async def find(gateway: Gateway, request: Request) -> Checkup:
-    return await checkups.checkup_of(gateway.store, await find_facts(gateway, request))
+    try:
+        facts = await find_facts(gateway, request)
+    except Problem as problem:
+        if problem.status != 404 or not gateway.has_token(request):
+            raise
+        return known(await rq_tasks.find(gateway.store, request.path_params["id"]))
+    return await checkups.checkup_of(gateway.store, facts)
 
 
 async def find_facts(gateway: Gateway, request: Request) -> Facts:
     facts = await checkups.find_facts(gateway.store, request.path_params["id"])
-    is_hidden = facts and checkups.config_in(facts).get("private") and not gateway.has_token(request)
-    facts = known(None if is_hidden else facts)
+    if facts and checkups.config_in(facts).get("private") and not gateway.has_token(request):
+        owner = await gateway.owners.of(request)
+        facts = facts if owner and owner.name == facts.get("owner") else None
+    facts = known(facts)
     request.scope[FUNCTION] = parse_origin(facts["origin"]).function
     return facts
 

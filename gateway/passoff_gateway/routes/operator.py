@@ -1,11 +1,13 @@
 """What the command line and programs ask as an operator."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
+from passoff.model.checkup import JobRow
 from passoff.model.search import JobFilter, bad_filters
 from passoff.store import deleting, listing
 from passoff.store.attention import report
@@ -30,7 +32,9 @@ async def log(gateway: Gateway, request: Request) -> Response:
 
 
 async def jobs(gateway: Gateway, request: Request) -> Response:
-    gateway.require_token(request)
+    owner = None if request.method == "DELETE" or gateway.has_token(request) else await gateway.owners.of(request)
+    if not owner:
+        gateway.require_token(request)
     query = request.query_params
     if request.method == "DELETE":
         # A filter that is blank by mistake must not widen a deletion.
@@ -39,8 +43,18 @@ async def jobs(gateway: Gateway, request: Request) -> Response:
     limit = query.get("limit") or "50"
     if not (limit.isascii() and limit.isdigit() and len(limit) < 9 and 1 <= int(limit) <= MOST_LISTED):
         raise bad_parameters({"limit": f"The parameter limit must be a whole number from 1 to {MOST_LISTED}."})
-    wanted = read_filter(filled_in(request, "after", "limit"))
-    return json_reply(await listing.list_jobs(gateway.store, wanted, query.get("after"), int(limit)))
+    given = filled_in(request, "after", "limit", "ticket", *(("owner", "failure") if owner else ()))
+    # As it is: a filter would be trimmed, and so could name another owner.
+    wanted = read_filter(given).model_copy(update={"owner": owner.name} if owner else {})
+    page = await listing.list_jobs(gateway.store, wanted, query.get("after"), int(limit))
+    if owner:
+        page["jobs"] = [_for_its_owner(gateway, row) for row in page["jobs"] if row["owner"] == owner.name]
+    return json_reply(page)
+
+
+def _for_its_owner(gateway: Gateway, row: JobRow) -> Any:
+    language = gateway.languages.of(gateway.store.catalog.last_read.get(row["function"]))
+    return {**language.checkup(row), "exception": None}
 
 
 async def delete(gateway: Gateway, request: Request) -> Response:

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from passoff.store import StoreAway
 from passoff_gateway.gateway import Gateway
+from passoff_gateway.links import link
 from passoff_gateway.pages.assets import ASSETS, Asset, site_script
 from passoff_gateway.pages.words import script_words
 from passoff_gateway.replies import PRIVATE, json_reply, wants_page
@@ -23,7 +24,7 @@ async def index(gateway: Gateway, request: Request) -> Response:
     if wants_page(request):
         return gateway.pages.index(specs)
     listed = [
-        {"name": spec.name, "description": spec.description, "public": spec.public, "url": f"/f/{spec.name}"}
+        {"name": spec.name, "description": spec.description, "public": spec.public, "url": link(f"/f/{spec.name}")}
         for spec in specs
     ]
     return json_reply({"functions": listed})
@@ -58,10 +59,10 @@ async def script(gateway: Gateway, request: Request) -> Response:
     catalog, languages = gateway.store.catalog, gateway.languages
     with suppress(StoreAway):
         await catalog.all()
-    own = {f"/f/{name}": languages.of(spec) for name, spec in catalog.last_read.items() if spec.public}
-    own = {path: language for path, language in own.items() if language is not languages.default}
+    own = {name: languages.of(spec) for name, spec in catalog.last_read.items()}
+    own = {name: language for name, language in own.items() if language is not languages.default}
     words = {"": script_words(languages.default)} | {each.tag: script_words(each) for each in own.values()}
-    tags = {path: language.tag for path, language in own.items()}
+    tags = {name: language.tag for name, language in own.items() if catalog.last_read[name].public}
     # In ASCII, since a page of any charset may load it.
     return _send(request, site_script(json.dumps([words, tags], separators=(",", ":")).encode()), headers)
 

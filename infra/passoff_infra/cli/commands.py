@@ -39,15 +39,14 @@ Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
 
 @app.command
 def init(folder: Path = Path("."), /) -> None:
-    """Make a new app: a functions folder with one example, and its compose file.
+    """Add Passoff to a new or an existing project. Run it again to upgrade the files that it has made.
 
     Args:
-        folder: Where to make it.
+        folder: The project's root.
     """
     from passoff_infra.cli.new_app import create_app
 
-    create_app(folder)
-    print(f"Made an app in {folder.resolve()}. In that folder, run `passoff dev` or `docker compose up --build`.")
+    print("\n".join(create_app(folder)))
 
 
 @app.command
@@ -89,6 +88,8 @@ def worker(
     ignore: Sequence[str] = (),
     ready_file: Path | None = None,
     role: Literal["any", "shared", "sole"] = "any",
+    rq: Sequence[str] = (),
+    rq_serializer: str | None = None,
 ) -> int:
     """Run a worker alone, on the Redis at PASSOFF_REDIS_URL.
 
@@ -100,10 +101,13 @@ def worker(
         ignore: Leave this queue to other workers. May be repeated.
         ready_file: A file to touch at every heartbeat, for health checks.
         role: shared: leave folders with their own image to the scaler. sole: a folder that has gone is removed.
+        rq: Also run this module's plain RQ tasks, from the queue default or from --queue. May be repeated.
+        rq_serializer: Those tasks' serializer, if it is not pickle: json, or a dotted path.
     """
     from passoff.worker.supervisor import run_worker
 
-    _require_folder(folder)
+    if not rq:
+        _require_folder(folder)
     return run_worker(
         load_settings(),
         folder,
@@ -113,6 +117,8 @@ def worker(
         ignore=ignore,
         ready_file=ready_file,
         role=role,
+        rq=rq,
+        rq_serializer=rq_serializer,
     )
 
 

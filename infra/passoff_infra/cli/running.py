@@ -116,7 +116,9 @@ def _report(client: Client, job: Checkup, output: Path | None) -> bool:
             _show_cause(client, job["id"])
         return False
     if output:
-        for path in dict.fromkeys(re.findall(rf'"(/jobs/{job["id"]}/files/[^"/]+)"', to_json(job["result"]).decode())):
+        for path in dict.fromkeys(
+            re.findall(rf'"[^"]*(/jobs/{job["id"]}/files/[^"/]+)"', to_json(job["result"]).decode())
+        ):
             _save(client, path, output)
     show_json(job["result"])
     return True

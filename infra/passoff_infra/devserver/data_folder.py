@@ -38,9 +38,10 @@ def locked(data: Path) -> Iterator[int]:
             (data / _ADDRESS).unlink(missing_ok=True)
 
 
-def record_address(data: Path, url: str, redis_url: str) -> None:
+def record_address(data: Path, url: str, redis_url: str, history: str) -> None:
     draft = data / f"{_ADDRESS}.new"
-    draft.write_text(json.dumps({"url": url, "redis_url": redis_url}))
+    draft.touch(0o600)
+    draft.write_text(json.dumps({"url": url, "redis_url": redis_url, "history": history}))
     draft.replace(data / _ADDRESS)
 
 

@@ -1,19 +1,17 @@
-"""`passoff dev`: the local stack, reloaded when a handler or the theme is edited."""
+"""`passoff dev`: the local stack, reloaded when the app's code or the theme is edited."""
 
 import signal
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-from watchfiles import Change, DefaultFilter, watch
 
 from passoff.model.settings import BadSetting, Settings
 from passoff_gateway.auth.passes import LINK_SECONDS, Passes, sign_in_link
 from passoff_gateway.auth.token import load_token
 from passoff_gateway.pages.theme import DEFAULT_FOLDER
 from passoff_gateway.pages.views import load_pages
+from passoff_infra.devserver.edits import follow_edits
 from passoff_infra.devserver.stack import LocalStack
-from passoff_infra.scaler.source import fingerprint
+from passoff_infra.scaler.source import stamp
 
 
 def run_dev(settings: Settings, functions: Path, port: int) -> None:
@@ -24,7 +22,7 @@ def run_dev(settings: Settings, functions: Path, port: int) -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt):
-        edits = _edits(functions.resolve(), settings.data.resolve())
+        edits = follow_edits(functions.resolve(), settings.data.resolve())
         # The watch begins at its first turn. An edit made while the worker starts must not be missed.
         next(edits)
         theme = _fingerprint(settings.theme or DEFAULT_FOLDER)
@@ -47,7 +45,7 @@ def run_dev(settings: Settings, functions: Path, port: int) -> None:
 def _fingerprint(folder: Path) -> int | None:
     """The folder is not watched, since it may not be there yet."""
     with suppress(OSError):
-        return fingerprint(folder)
+        return stamp(sorted(folder.rglob("*")))
     return None
 
 
@@ -59,17 +57,3 @@ def _reload_theme(settings: Settings, stack: LocalStack) -> None:
     else:
         print("Reloading the theme", flush=True)
         stack.restart_gateway()
-
-
-def _edits(functions: Path, data: Path) -> Iterator[list[str]]:
-    """The code edited since the last turn. It turns several times a second even when there is none."""
-    is_not_litter = DefaultFilter(ignore_paths=[f"{data}/"])
-
-    def is_code(change: Change, name: str) -> bool:
-        # Other files do not count, or a handler that writes beside its code would reload itself for ever.
-        path = Path(name)
-        folder_came_or_went = path.parent == functions and path != data and not path.suffix and not path.is_file()
-        return is_not_litter(change, name) and (path.suffix == ".py" or path.name == ".env" or folder_came_or_went)
-
-    for changes in watch(functions, watch_filter=is_code, rust_timeout=200, yield_on_timeout=True):
-        yield sorted({str(Path(name).relative_to(functions)) for _, name in changes})

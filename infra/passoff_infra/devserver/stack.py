@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from passoff.model.settings import Settings
+from passoff.worker.debugger import TERMINAL_VARIABLE
 from passoff_infra.devserver import data_folder
 from passoff_infra.devserver.process import Process
 from passoff_infra.devserver.redis_server import find_server, start_redis
@@ -49,10 +50,11 @@ class LocalStack:
             env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
             env["PASSOFF_CRON"] = str(self._cron)
             env["PASSOFF_HISTORY"] = self._history
+            options = ["--role", "sole", "--ready-file", str(ready_file)]
             self._worker = Process(
                 "The worker",
-                [*_PASSOFF, "worker", str(self._functions), "--role", "sole", "--ready-file", str(ready_file)],
-                env={name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
+                [*_PASSOFF, "worker", str(self._functions), *options],
+                env=_for_breakpoints() | {name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
                 patience=self._patience,
             )
             cleanup.callback(self._worker.stop)
@@ -63,7 +65,7 @@ class LocalStack:
             self._gateway.wait_until(lambda: _is_ready(port))
             self._worker.wait_until(ready_file.exists)
             self.url = f"http://{_HOST}:{port}"
-            data_folder.record_address(self._data, self.url, redis_url)
+            data_folder.record_address(self._data, self.url, redis_url, self._history)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -86,6 +88,11 @@ class LocalStack:
     def _start_gateway(self) -> None:
         command = [*_PASSOFF, "gateway", "--host", _HOST, "--port", str(self._port)]
         self._gateway = Process("The gateway", command, env=self._env, patience=self._patience)
+
+
+def _for_breakpoints() -> dict[str, str]:
+    terminal = os.ttyname(0) if os.isatty(0) else f"/proc/{os.getpid()}/fd/0"
+    return {"PYTHONBREAKPOINT": "passoff.worker.debugger.set_trace", TERMINAL_VARIABLE: terminal}
 
 
 def _free_port(wanted: int) -> int:

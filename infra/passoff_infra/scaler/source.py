@@ -5,13 +5,15 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from passoff.worker.folders import shared_paths
 from passoff_infra.errors import CommandError
 
 MAX_CONTEXT = 512 * 1024 * 1024
 OUR_DOCKERFILE = ".passoff.Dockerfile"
+_SHARED = ".passoff-shared"
 
 _LITTER = {"__pycache__", ".git", ".venv", ".passoff", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
@@ -22,9 +24,20 @@ def _paths(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted([*folders, *names]))
 
 
+def _with_shared(folder: Path) -> Iterator[tuple[Path, str]]:
+    """The folder's files and the loose modules beside it, each with its name in the context."""
+    yield from ((path, str(path.relative_to(folder))) for path in _paths(folder))
+    for top in shared_paths(folder.parent):
+        yield from ((path, f"{_SHARED}/{path.relative_to(folder.parent)}") for path in (top, *_paths(top)))
+
+
 def fingerprint(folder: Path) -> int:
+    return stamp(path for path, _ in _with_shared(folder))
+
+
+def stamp(paths: Iterable[Path]) -> int:
     """Changes when a file does, without reading any."""
-    stats = ((path, path.lstat()) for path in _paths(folder))
+    stats = ((path, path.lstat()) for path in paths)
     return hash(tuple((path, stat.st_ctime_ns, stat.st_size) for path, stat in stats if not path.is_dir()))
 
 
@@ -32,10 +45,10 @@ def build_context(folder: Path, base_image: str) -> tuple[bytes, str]:
     """A tar that depends on content alone, and a tag made from it. No `.env` is in it, and no link is followed."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
-        for path in _paths(folder):
+        for path, name in _with_shared(folder):
             if path.name == ".env" or path.name.startswith(".env."):
                 continue
-            entry = tarfile.TarInfo(str(path.relative_to(folder)))
+            entry = tarfile.TarInfo(name)
             if path.is_symlink():
                 entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
                 tar.addfile(entry)
@@ -69,6 +82,8 @@ def _recipe(folder: Path) -> str:
     if (folder / "requirements.txt").exists():
         # Before the code, so that an edit does not install them again.
         lines += ["COPY requirements*.txt /opt/function/", f"RUN {pip} -r /opt/function/requirements.txt"]
+    if shared_paths(folder.parent):
+        lines.append(f"COPY {_SHARED} /app/functions/")
     return "\n".join([*lines, "COPY " + json.dumps([".", f"/app/functions/{folder.name}/"])])
 
 

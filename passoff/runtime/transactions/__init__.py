@@ -11,7 +11,8 @@ from typing import Any
 
 from passoff.integrations import databases
 from passoff.integrations.databases import Asker, Library, State
-from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge, drive
+from passoff.process.driving import drive
+from passoff.runtime.sync_bridge import Awaiting, Blocking, SyncBridge
 from passoff.runtime.transactions.reach import Search
 
 _PATIENCE = 30.0

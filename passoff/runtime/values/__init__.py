@@ -17,6 +17,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import from_json, to_json
 
 from passoff.errors import Misuse
+from passoff.model.annotations import signature_of
 from passoff.model.storage import KIB
 from passoff.runtime.values.parts import Unstorable, equal, is_numpy, parts_of
 from passoff.runtime.values.patches import SCALARS, patch_for, patched, same_builtins
@@ -205,7 +206,11 @@ def result_shape(fn: Callable[..., Any]) -> TypeAdapter[Any]:
         return shape_of(fn, "")
     if not inspect.isroutine(fn) and not hasattr(fn, "__wrapped__"):
         fn = type(fn).__call__
-    return shape_of(getattr(fn, "__annotations__", {}).get("return", Any), getattr(fn, "__module__", ""))
+    try:
+        hint = getattr(fn, "__annotations__", {}).get("return", Any)
+    except NameError:
+        hint = signature_of(fn).return_annotation
+    return shape_of(Any if hint is inspect.Signature.empty else hint, getattr(fn, "__module__", ""))
 
 
 def shape_of(hint: Any, module: str) -> TypeAdapter[Any]:

@@ -111,7 +111,10 @@ end
 function M.give_up(job, result, message, job_error)
   local item = job.state.item
   local parent = item and M.parent_of(job)
-  if not parent then return M.abort(job, 'failed', result, job_error) end
+  if not parent then
+    job.state.report = job.config.reports and not job.origin.forks and message or nil
+    return M.abort(job, 'failed', result, job_error)
+  end
   local failure = cjson.encode({types = {'passoff.errors:Fail'}, text = message, args = {message}, item = item})
   -- It is in no list just now, so the end of the map must pass it by.
   job.state.status = 'finished'

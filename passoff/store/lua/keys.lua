@@ -33,10 +33,16 @@ return {
   imports = 'passoff:imports:',     -- WORKER    string  10 s      the folders that it could not import, and why
   cron = 'passoff:cron',            --           zset    for good  function -> its next tick
 
+  rq_queues = 'passoff:rq-queues',  --           set     a week after its last worker; the queues that `--rq` serves
+
   -- Anonymous senders. See senders.lua.
   rate = 'passoff:rate:',           -- ADDRESS   string  a minute  its posts
   unfinished = 'passoff:unfinished:', -- ADDRESS set     while not empty; ids
   debt = 'passoff:debt:',           -- WINDOW:ADDRESS  string  until the time that it holds: when its bytes are paid off
+
+  -- `per_owner`. See turns.lua. WHO is "FUNCTION:DIGEST".
+  having_turn = 'passoff:turn:',    -- WHO       set     while not empty; the ids that are in line or running
+  aside = 'passoff:aside:',         -- WHO       zset    while not empty; ID -> when it was posted
 
   -- The history. See copies.lua.
   history = 'passoff:history',      --           hash    for good  id; times such as `left`; the turn to copy

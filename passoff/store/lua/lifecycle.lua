@@ -75,6 +75,7 @@ end
 
 -- Any further arguments are fields and values to write too.
 function M.enqueue(job, stamp, ...)
+  if job.config.turns and not require('turns').take(job, ...) then return end
   job.enqueued_at = stamp or clock.next_stamp()
   defer('RPUSH', job.origin.queued, job.id)
   M.set_queued(job, nil, 'enqueued_at', job.enqueued_at, ...)
@@ -89,6 +90,7 @@ end
 function M.schedule(job, due, why, ...)
   defer('ZADD', job.origin.scheduled, clock.seconds(due), job.id)
   set_status(job, 'scheduled', why, ...)
+  if job.config.turns and why ~= 'aside' then require('turns').leave(job) end
   -- Idle workers sleep until the next job is due, which may now be sooner.
   batch.announce(keys.wake, job.origin.name)
 end
@@ -169,7 +171,8 @@ function M.conclude(job, status, result, job_error, why)
     call('HSET', job.key, 'data', string.format('["%s",null,[],{}]', job.origin.fn))
   elseif not (job.origin.forks or record.ENDED[state.status]) then
     state.last, job.last = job.last or nil, false
-    if state.cleanup or state.undo or config.on_end then require('closing').open(job, status, now) end
+    local has_duties = state.cleanup or state.undo or config.on_end or state.report
+    if has_duties then require('closing').open(job, status, now) end
   end
   -- `rq requeue` leaves a job's time to live running, so one that may well be requeued is given none.
   if status ~= 'finished' or config.callback then attachments.attach(job) end
@@ -180,6 +183,7 @@ function M.conclude(job, status, result, job_error, why)
   if state.revivals then call('XTRIM', keys.results .. job.id, 'MAXLEN', MOST_RESULTS) end
   M.file_ended(job)
   if not job.origin.forks then tally.add(job.origin.fn, status, #job.ids) end
+  if config.turns then require('turns').leave(job) end
   if config.counted then require('senders').ended(job) end
   if config.callback then require('callbacks').add(job) end
 end

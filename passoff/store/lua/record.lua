@@ -104,7 +104,7 @@ end
 -- Whether the job may stand for others. One that has anything of its own to see to may not.
 function M.can_stand_for_others(job)
   local state, config = job.state, job.config
-  return not (config.uid or config.fork or config.callback or config.on_end or config.closes)
+  return not (config.uid or config.fork or config.callback or config.on_end or config.closes or config.turns)
     and not (state.stale or state.published or state.shares or state.cleanup)
 end
 

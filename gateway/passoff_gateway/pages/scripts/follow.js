@@ -16,7 +16,7 @@ export const parse = (text) =>
   JSON.parse(text, (_, value, raw) => (/^-?\d+$/.test(raw?.source) && !Number.isSafeInteger(value) ? raw.source : value));
 
 // Yields each checkup, or null while the gateway cannot be reached. Returns if the job is no longer known.
-export async function* checkups(url) {
+export async function* checkups(url, query = "?words=1") {
   const tabs = new BroadcastChannel("passoff");
   let myTurn, request, timer;
   const giveUpIn = (ms) => {
@@ -40,7 +40,7 @@ export async function* checkups(url) {
       giveUpIn(FIRST_WORD);
       let job = null;
       try {
-        const reply = await fetch(`${url}${streaming ? "/events" : ""}?words=1`, { signal: request.signal });
+        const reply = await fetch(`${url}${streaming ? "/events" : ""}${query}`, { signal: request.signal });
         if (reply.status === 404 && !streaming) return;
         if (reply.ok && !streaming) job = parse(await reply.text());
         else if (reply.ok) yield* events(reply, () => giveUpIn(SILENCE));

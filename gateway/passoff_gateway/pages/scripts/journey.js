@@ -11,9 +11,11 @@ export class Journey {
     this.form = form;
     // A field named "action" would hide the property.
     this.action = new URL(form.getAttribute("action"), document.baseURI);
-    this.words = LANGUAGES[FUNCTIONS[this.action.pathname]] ?? LANGUAGES[""];
+    // Its query goes with every request, as it may hold a ticket.
+    this.action.searchParams.set("words", 1);
+    this.words = LANGUAGES[FUNCTIONS[this.action.pathname.split("/").pop()]] ?? LANGUAGES[""];
     const twins = [...document.forms].filter((other) => other.getAttribute("action") === form.getAttribute("action"));
-    this.slot = `passoff ${location.pathname} ${this.action} ${twins.indexOf(form)}`;
+    this.slot = `passoff ${location.pathname} ${this.action.pathname} ${twins.indexOf(form)}`;
     try {
       this.kept = JSON.parse(sessionStorage.getItem(this.slot));
     } catch {
@@ -75,9 +77,7 @@ export class Journey {
   post(body) {
     return new Promise((resolve) => {
       const request = new XMLHttpRequest();
-      const url = new URL(this.action);
-      url.searchParams.set("words", 1);
-      request.open("POST", url);
+      request.open("POST", this.action);
       request.setRequestHeader("Accept", "application/json");
       // Listening to the upload costs a preflight, so only when there is a file.
       if ([...body.values()].some((value) => value.size)) {
@@ -112,11 +112,12 @@ export class Journey {
 
   async follow(id) {
     const { panel } = this;
+    const query = this.action.search;
     const at = (path) => new URL(path, this.action);
     // The outcome arrives as a checkup. If the request is lost, the button is still there.
-    const cancel = () => fetch(at(`/jobs/${id}/cancel`), { method: "POST" }).catch(() => panel.offline(true));
+    const cancel = () => fetch(at(`../jobs/${id}/cancel${query}`), { method: "POST" }).catch(() => panel.offline(true));
     let drawn = "[{},null]";
-    for await (const job of checkups(at(`/checkup/${id}`))) {
+    for await (const job of checkups(at(`../checkup/${id}`), query)) {
       panel.offline(!job);
       if (!job) continue;
       panel.offerCancel(job.cancelable ?? cancel);
@@ -130,7 +131,7 @@ export class Journey {
       }
       const values = JSON.stringify([job.data, job.result]);
       while (values !== drawn) {
-        if (await panel.results(at(`/checkup/${id}/result`))) drawn = values;
+        if (await panel.results(at(`../checkup/${id}/result${query}`))) drawn = values;
         panel.offline(values !== drawn);
         // A job that publishes in a tight loop must not make the gateway draw each value.
         if (values !== drawn || !hasEnded(job)) await sleep(values === drawn ? 250 : 1000);

@@ -31,7 +31,7 @@ async function redraw() {
 
 async function follow() {
   let drawn;
-  for await (const job of checkups(`/checkup/${$("job").dataset.id}`)) {
+  for await (const job of checkups($("job").dataset.checkup)) {
     say($("offline"), job ? "" : $("job").dataset.offline);
     if (!job) continue;
     move($, job);

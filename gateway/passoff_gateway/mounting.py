@@ -1,0 +1,54 @@
+"""The gateway inside another ASGI app."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from contextvars import Context
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from passoff.model.settings import Settings, load_settings
+from passoff.store import Store
+from passoff_gateway.app import create_app, running
+from passoff_gateway.auth.owners import Identify
+from passoff_gateway.auth.token import load_token
+from passoff_gateway.gateway import Gateway
+
+
+class Mounted:
+    """Starts at its first request and runs until its event loop ends, since a mounted app hears of no lifespan."""
+
+    def __init__(self, identify: Identify | None, functions: Iterable[str]) -> None:
+        self._identify, self._functions = identify, [functions] if isinstance(functions, str) else [*functions]
+        self._task: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        if not self._task or self._task.done() or self._task.get_loop() is not asyncio.get_running_loop():
+            self._app: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
+            self._task = asyncio.create_task(self._run(self._app), context=Context())
+        await (await asyncio.shield(self._app))(scope, receive, send)
+
+    async def _run(self, app: "asyncio.Future[ASGIApp]") -> None:
+        try:
+            settings = _settings()
+            gateway = Gateway(Store(settings), load_token(settings), self._identify, self._functions)
+            async with running(gateway):
+                app.set_result(create_app(gateway))
+                await asyncio.Event().wait()
+        except Exception as error:
+            if app.done():
+                raise
+            app.set_exception(error)
+
+
+def _settings() -> Settings:
+    """With no Redis named, those of the `passoff dev` that is running in this folder."""
+    settings = load_settings()
+    if "redis_url" not in settings.model_fields_set:
+        with suppress(FileNotFoundError):
+            dev = json.loads((settings.data / "dev.json").read_text())
+            return settings.model_copy(update={"redis_url": dev["redis_url"], "history": dev["history"]})
+    return settings

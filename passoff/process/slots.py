@@ -1,0 +1,44 @@
+"""A count that all of a worker's processes share. The kernel frees the slots of one that dies."""
+
+import fcntl
+import os
+import tempfile
+import threading
+import zlib
+from contextlib import suppress
+from functools import cached_property
+
+_MOST = 1000
+_LOOK_AGAIN = 0.01
+
+
+class Slots:
+    """Each is a locked byte of one empty file. Such a lock belongs to a process, so its threads keep count too."""
+
+    def __init__(self, worker: str, count: int) -> None:
+        first = zlib.crc32(worker.encode()) * _MOST
+        self._free = set(range(first, first + count))
+        self._one_at_a_time, self._given_back = threading.Lock(), threading.Event()
+
+    @cached_property
+    def _file(self) -> int:
+        return os.open(
+            f"{tempfile.gettempdir()}/passoff-{os.getuid()}.slots", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600
+        )
+
+    def take(self) -> int:
+        with self._one_at_a_time:
+            file = self._file
+            while True:
+                self._given_back.clear()
+                for slot in [*self._free]:
+                    with suppress(BlockingIOError, PermissionError):
+                        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, slot)
+                        self._free.remove(slot)
+                        return slot
+                self._given_back.wait(_LOOK_AGAIN)
+
+    def give_back(self, slot: int) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, slot)
+        self._free.add(slot)
+        self._given_back.set()
