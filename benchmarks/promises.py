@@ -35,6 +35,17 @@ def rate_limit():
     return {"a second": (len(at) - 1) / (at[-1] - at[0]), "most in any second": busiest}
 
 
+def behind_another(function):
+    """One job of half a second, posted behind another owner's 500, on a worker with 10 slots."""
+    with fresh() as stack:
+        stack.up(FUNCTIONS, "--concurrency", 10)
+        for _ in range(500):
+            stack.post(function, {"owner": "many"})
+        began = time.monotonic()
+        stack.end(stack.post(function, {"owner": "one"}), 60)
+        return {"seconds": time.monotonic() - began}
+
+
 def takeover_and_lateness():
     with fresh() as stack:
         workers = _three_workers(stack, HANDLERS)
@@ -99,6 +110,7 @@ def inputs():
 
 
 BENCHMARKS = {
+    "per-owner": {"per_owner=5": partial(behind_another, "in_turns"), "Without": partial(behind_another, "in_line")},
     "urls": {"Passoff": urls},
     "rate-limit": {"Passoff": rate_limit},
     "takeover": {"Passoff": takeover_and_lateness},

@@ -35,6 +35,14 @@ def rq_empty(count, *options):
         return _rate(partial(stack.redis.client.zcard, "rq:finished:default"), count)
 
 
+def plain_rq_empty(processes):
+    with fresh() as stack:
+        script(stack, sys.executable, "rq", "empty", 600)
+        options = ["--rq", "builtins", "--rq-serializer", "json", "--processes", processes]
+        stack.worker("functions", *options, wait=False)
+        return _rate(partial(stack.redis.client.zcard, "rq:finished:default"), 600)
+
+
 def keyed_empty(name, command, **env):
     """For peers that store each result under a key of its own."""
     with fresh() as stack:
@@ -114,6 +122,11 @@ BENCHMARKS = {
         "Celery": partial(keyed_empty, "celery", [*CELERY, "--pool", "prefork", "--concurrency", 2], PREFETCH="100"),
         "RQ SimpleWorker": partial(rq_empty, 2000, "--worker-class", "rq.SimpleWorker"),
         "RQ": partial(rq_empty, 300),
+    },
+    "plain-rq": {
+        "Passoff, 2 processes": partial(plain_rq_empty, 2),
+        "Passoff, 1 process": partial(plain_rq_empty, 1),
+        "RQ": partial(rq_empty, 600),
     },
     "waiting": {
         "Passoff": partial(passoff_waiting, "stepper", 1000, 0.5),

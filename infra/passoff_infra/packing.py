@@ -14,6 +14,7 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from docker.utils.build import PatternMatcher
 from pathspec import GitIgnoreSpec
@@ -22,6 +23,7 @@ from passoff.upload import saved_encoding
 from passoff_infra.project import APP_IGNORE, DEPLOY_FOLDER
 
 # An app may keep generated files or a model's weights there, out of git.
+_RULES = (".gitignore", ".dockerignore")
 _WHOLE = ("functions", "theme")
 _IS_PASSOFF = re.compile(
     r"passoff(?![\w.-])|.*#egg=passoff\b|.*[/@]passoff(\.git)?(@\S+)?$|.*/passoff-[^/]*\.(whl|tar\.gz)", re.I
@@ -57,7 +59,9 @@ def code_in(context: Path) -> Iterator[Path]:
     for_git: dict[Path, GitIgnoreSpec] = {}
 
     def is_left_out(path: Path, end: str) -> bool:
-        if any(rules.matches(path) for rules in for_docker[: 1 if end else 2]) or path.name == ".gitignore":
+        # The app's own rules may take a file of an ignored folder back in, so they are asked only about files.
+        as_text: Any = str(path)
+        if any(rules.matches(as_text) for rules in for_docker[: 1 if end else 2]) or path.name in _RULES:
             return True
         rules = ((path.relative_to(folder), for_git[folder]) for folder in path.parents if folder in for_git)
         return path.parts[0] not in _WHOLE and any(each.match_file(f"{inner}{end}") for inner, each in rules)

@@ -1,16 +1,16 @@
 """Sends each failure to Sentry once, with its function, step and job, and without its secrets."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import sentry_sdk
-from sentry_sdk.scope import Scope, use_isolation_scope
+from sentry_sdk.scope import Scope, global_event_processors, use_isolation_scope
 
 from passoff import hooks
 from passoff.model.secrets import Secrets
@@ -25,7 +25,13 @@ _of_the_job: ContextVar[Scope | None] = ContextVar("sentry_scope", default=None)
 def install() -> None:
     if not sentry_sdk.is_initialized():
         return
+    # First, or the SDK would take the report of a failure for a repeat of the worker's log line about it.
+    global_event_processors.insert(0, _unless_own_line)
     sentry_sdk.get_global_scope().add_event_processor(_tidy)
+    # Logs and spans pass no event processor.
+    options = sentry_sdk.get_client().options
+    for name in ("before_send_log", "before_send_span"):
+        options[name] = partial(_before_send, options.get(name))
     hooks.around_attempt(_apart_from_other_jobs)
     hooks.failure_hooks.append(_report)
     hooks.exit_hooks.append(sentry_sdk.flush)
@@ -52,10 +58,17 @@ def _report(run: hooks.Run, cause: BaseException | str) -> None:
             sentry_sdk.capture_exception(cause)
 
 
-def _tidy(event: Any, hint: Any) -> Any:
-    attempt, record = running_attempt.get(), hint.get("log_record")
-    if attempt and isinstance(record, logging.LogRecord) and record.pathname.startswith(_OURS):
-        return None
+def _before_send(apps_own: Callable[[Any, Any], Any] | None, item: Any, hint: Any) -> Any:
+    return _tidy(apps_own(item, hint) if apps_own else item, {})
+
+
+def _unless_own_line(event: Any, hint: Any) -> Any:
+    record = hint.get("log_record")
+    return None if running_attempt.get() and record and record.pathname.startswith(_OURS) else event
+
+
+def _tidy(event: Any, _hint: Any) -> Any:
+    attempt = running_attempt.get()
     secrets: Secrets | None = attempt and attempt.journal.secrets
     if secrets is None or not (secrets.values or secrets.request):
         return event

@@ -1,6 +1,8 @@
 """A model, as the JSON that would make it again."""
 
+from collections import deque
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any, Literal, get_origin
 
 from pydantic import BaseModel, RootModel
@@ -12,16 +14,16 @@ from passoff.model.rules import alias_paths
 
 def as_posted(form: Any) -> Any:
     """pydantic's own dump has stars for secrets, and names that the model may not read."""
-
-    def unknown(value: Any) -> Any:
-        if hasattr(value, "get_secret_value"):
-            return value.get_secret_value()
-        return to_jsonable_python(value)
-
-    return to_jsonable_python(_as_read(form, form), fallback=unknown)
+    return to_jsonable_python(_as_read(form, form))
 
 
 def _as_read(given: Any, dumped: Any) -> Any:
+    if hasattr(given, "get_secret_value"):
+        return given.get_secret_value()
+    if is_dataclass(given):
+        return _as_read(inner := {field.name: getattr(given, field.name) for field in fields(given)}, inner)
+    if isinstance(given, set | frozenset | deque):
+        return [_as_read(one, one) for one in given]
     if isinstance(given, BaseModel) and dumped is given:
         dumped = given.model_dump(by_alias=False, round_trip=True, warnings=False)
     if isinstance(given, RootModel):

@@ -13,14 +13,16 @@ class Culprits:
         """By the exception's id: it, the field of its record, and how many came before it."""
         self._receivers = {branches.root}
         self._handled: dict[int, BaseException] = {}
+        self._names: dict[str, str] = {}
         self._followed = 0
         """How many of the failures have been followed by a step."""
         self.failed: set[str] = set()
         self.waves: dict[str, list[str]] = {}
         """For a step that ran beside others, the fields of them all."""
 
-    def raised(self, error: Exception, field: str) -> Exception:
+    def raised(self, error: Exception, field: str, map_name: str | None = None) -> Exception:
         """Notes that this exception, which the calling branch is about to get, stands for a recorded failure."""
+        self._names[field] = map_name or field.removeprefix("step:")
         self._raised[id(error)] = error, field, self._branches.failures
         self._branches.failures += 1
         self.failed.add(field)
@@ -41,9 +43,9 @@ class Culprits:
         return sorted({field for culprit in found for field in self.waves.get(culprit, [culprit])} & self.failed)
 
     def step_of(self, error: BaseException) -> str | None:
-        """The name of the step whose failure this is."""
+        """The name of the step or map whose failure this is."""
         fields = (self._raised[id(each)][1] for each in self._suspects(error) if id(each) in self._raised)
-        return next((field.removeprefix("step:") for field in fields if field.startswith("step:")), None)
+        return next((self._names[field] for field in fields), None)
 
     def was_answered(self, error: BaseException) -> bool:
         return any(

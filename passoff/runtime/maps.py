@@ -98,7 +98,8 @@ class Maps:
                 journal.mark(f"at:{key}", str(steps.order.stamp()))
             await steps.take_turn(float(stored[f"at:{key}"]))
         if failed in stored:
-            raise steps.culprits.raised(_exception(name, from_json(await self.storage.get(stored[failed]))), failed)
+            error = _exception(name, from_json(await self.storage.get(stored[failed])))
+            raise steps.culprits.raised(error, failed, name)
         return await self._gather(name, fn, key, count)
 
     def _start(self, fork: ForkConfig, count: int, note: str) -> Action[object]:

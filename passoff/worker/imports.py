@@ -39,6 +39,9 @@ class Folder:
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         top = name.partition(".")[0]
+        if fromlist == [] and self.find(top):
+            # Code in C, such as pickle's, passes a list, and then looks for the module under the name that it gave.
+            return builtins.__import__(name, globals, locals, fromlist, level)
         if level or not (spec := self.find(top)) or top in _finder.django_apps or _means_standard(name, spec, globals):
             module = builtins.__import__(name, globals, locals, fromlist, level)
             if not level and top in _finder.aliases:

@@ -10,7 +10,8 @@ from tests.support.manual import Manual, signed
 from tests.support.stack import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = Manual([page.read_text() for page in PAGES])
+APPS_OF_THEIR_OWN = {"existing-app.md", "django.md", "fastapi.md"}
+MANUAL = Manual([page.read_text() for page in PAGES if page.name not in APPS_OF_THEIR_OWN])
 
 
 @pytest.fixture(scope="module")

@@ -26,13 +26,12 @@ def is_alive(process):
 
 
 class Dev:
-    def __init__(self, folder, flags, log, command=PASSOFF):
+    def __init__(self, folder, flags, log, command=PASSOFF, stdin=None):
         self.log = log
         self.http = httpx.Client(trust_env=False, timeout=60)
         with log.open("w") as output:
-            self.process = psutil.Popen(
-                [*command, "dev", "--port", "0", *flags], cwd=folder, env=ENV, stdout=output, stderr=output
-            )
+            streams = {"stdin": stdin, "stdout": output, "stderr": output}
+            self.process = psutil.Popen([*command, "dev", "--port", "0", *flags], cwd=folder, env=ENV, **streams)
 
     def wait_until_ready(self):
         def printed_url():

@@ -42,6 +42,10 @@ POSTS = {
 RUN_BY_THE_TUTORIAL = {"order"}
 
 
+def page_of(name):
+    return Manual([(ROOT / "docs" / name).read_text()])
+
+
 def shell(app, command):
     options = {"cwd": app.folder, "env": app.env, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.run(command.replace(ADDRESS, app.url), shell=True, **options).stdout
@@ -57,12 +61,15 @@ class Manual:
     def blocks(self, language):
         return [block for page in self._pages for block in re.findall(rf"^```{language}\n(.*?)^```", page, re.M | re.S)]
 
+    def write(self, folder):
+        for name, source in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(source)
+
     @contextmanager
     def app(self, examples=ROOT / "functions"):
         with Stack(STAND_IN_SECONDS="0", STRIPE_SECRET=STRIPE_SECRET) as stack:
-            for name, source in self.files.items():
-                (stack.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (stack.folder / name).write_text(source)
+            self.write(stack.folder)
             (stack.folder / "functions/signup").symlink_to(examples / "signup")
             stack.up(stack.folder / "functions")
             stack.env |= {"PASSOFF_URL": stack.url, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

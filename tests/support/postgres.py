@@ -15,10 +15,15 @@ from tests.support.stack import free_port, wait_for
 
 
 class Postgres:
+    def __init__(self, socket_folder=""):
+        """A socket is for a container, which cannot reach this machine's loopback."""
+        self._socket_folder = socket_folder
+
     def __enter__(self):
         initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
         assert initdb, "PostgreSQL is missing. Run: infra/install-missing.sh postgresql"
         port, self.folder = free_port(), tempfile.mkdtemp(prefix="passoff-postgres-")
+        self.port = port
         self.url, self._log = f"postgresql://test@127.0.0.1:{port}/postgres", tempfile.TemporaryFile()
         self._options = {"cwd": self.folder, "stdout": self._log, "stderr": self._log}
         if os.geteuid() == 0:  # It refuses to run as root.
@@ -26,7 +31,7 @@ class Postgres:
             self._options["user"] = "nobody"
         setup = ["--username=test", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"]
         assert subprocess.run([initdb, *setup, self.folder], **self._options).returncode == 0, self._output()
-        place = ["-D", self.folder, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        place = ["-D", self.folder, "-h", "127.0.0.1", "-p", str(port), "-k", self._socket_folder]
         self._command = [Path(initdb).resolve().with_name("postgres"), *place, "-F"]
         self.start()
         return self

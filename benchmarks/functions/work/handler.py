@@ -105,3 +105,13 @@ def computes_alone(form: dict):
 @function
 def computes_in_a_map(form: dict, ctx):
     ctx.map("Computing", compute, [form["seconds"]] * form["count"])
+
+
+@function(per_owner=5)
+def in_turns(form: dict) -> None:
+    time.sleep(0.5)
+
+
+@function
+def in_line(form: dict) -> None:
+    time.sleep(0.5)

@@ -19,14 +19,15 @@ ASSETS = {
 }
 
 
-def _asset_url(name: str) -> str:
-    return link(f"/admin/assets/{name}?v={ASSETS[name].version}")
+def _asset_path(name: str) -> str:
+    """With no prefix, since Jinja works out a constant's filter only once."""
+    return f"/admin/assets/{name}?v={ASSETS[name].version}"
 
 
 page = Templates(
     "passoff_gateway.admin",
     Theme(),
-    admin_asset=_asset_url,
+    admin_asset=_asset_path,
     clock=formatting.clock,
     counted=formatting.counted,
     duration=formatting.duration,

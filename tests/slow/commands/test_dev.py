@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import stat
@@ -74,6 +75,34 @@ def test_edited_and_new_handlers_are_loaded(app_folder, start_dev, tmp_path):
     wait_for(lambda: dev.http.post("/f/secret", json={}).status_code == 401)
     dev.http.headers["Authorization"] = f"Bearer {passoff(app_folder, 'token').stdout.strip()}"
     assert dev.run("secret", any="thing")["result"] == "ran"
+
+
+def test_an_edit_to_the_apps_own_code_or_env_reloads(app_folder, start_dev):
+    (app_folder / "shop").mkdir()
+    files = {"shop/prices.py": "N = 1", "top.py": "N = 1", "functions/common.py": "N = 1", ".env": "N=1"}
+    for name, text in files.items():
+        (app_folder / name).write_text(text)
+    (app_folder / "functions/hello/handler.py").write_text(
+        "import os, common, top, shop.prices\nfrom passoff import function\n@function(public=True)\n"
+        "def hello(form): return shop.prices.N + top.N + common.N + int(os.environ['N'])"
+    )
+    dev = start_dev(app_folder)
+    for total, (name, text) in enumerate(files.items(), 5):
+        (app_folder / name).write_text(text.replace("1", "2"))
+        wait_for(lambda: dev.run("hello")["result"] == total, what=name)  # noqa: B023
+
+
+def test_a_breakpoint_prompts_in_the_terminal(app_folder, start_dev):
+    (app_folder / "functions/hello/handler.py").write_text(
+        "from passoff import function\n@function(public=True)\n"
+        "def hello(form):\n    found = []\n    breakpoint()\n    return found"
+    )
+    keyboard, terminal = os.openpty()
+    dev = start_dev(app_folder, stdin=terminal)
+    job = dev.http.post("/f/hello").json()["id"]
+    wait_for(lambda: "(Pdb)" in dev.log.read_text())
+    os.write(keyboard, b"found.append(6 * 7)\ncontinue\n")
+    wait_for(lambda: dev.checkup(job)["result"] == [42])
 
 
 @pytest.mark.parametrize("name", ["my data", "deep" * 40], ids=["spaced", "deep"])

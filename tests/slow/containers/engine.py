@@ -15,7 +15,7 @@ from tests.support.stack import ROOT
 
 # What the tests' own images install.
 S3_SERVER = ["moto[s3]==5.2.7", "flask", "flask-cors"]
-TEST_WHEELS = ["six==1.16.0", "six==1.17.0", *S3_SERVER]
+TEST_WHEELS = ["six==1.16.0", "six==1.17.0", "django~=5.2", *S3_SERVER]
 
 
 def containers(app):
