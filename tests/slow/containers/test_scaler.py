@@ -19,7 +19,7 @@ pytestmark = containers("new app")
 
 WORK = """
     import os, socket, time
-    import six
+    import common, six
     from passoff import function
     {prelude}
     def step(ctx, n, seconds):
@@ -60,6 +60,7 @@ def app(build_app, tmp_path_factory):
     create_app(folder)
     (folder / "functions/hello/.env").write_text("SECRET=1\n")
     (folder / "functions/hello/handler.py").chmod(0o600)
+    (folder / "functions/common.py").write_text('"""A loose module, which every image needs."""')
     (folder / "theme/locales").mkdir(parents=True)
     (folder / "theme/theme.toml").write_text('name = "Bäckerei"\n[colors]\naccent = "#a33"')
     (folder / "theme/locales/en.po").write_text('msgid "Forms"\nmsgstr "Orders"')

@@ -13,11 +13,13 @@ CALLER = "00f067aa0ba902b7"
 
 @pytest.fixture(scope="module")
 def app():
-    with serving(lambda request: (200, b"")) as collector:
-        with Stack(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_BSP_SCHEDULE_DELAY="50") as stack:
-            stack.up(FUNCTIONS)
-            stack.sent = lambda: [request.body for request in collector.requests]
-            yield stack
+    with (
+        serving(lambda request: (200, b"")) as collector,
+        Stack(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_BSP_SCHEDULE_DELAY="50") as stack,
+    ):
+        stack.up(FUNCTIONS)
+        stack.sent = lambda: [request.body for request in collector.requests]
+        yield stack
 
 
 def traced(app, trace, function, does, count):

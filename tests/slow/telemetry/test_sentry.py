@@ -19,13 +19,15 @@ WITH_LOGS = """
 
 @pytest.fixture(params=["import sentry_sdk\nsentry_sdk.init()", WITH_LOGS], ids=["plain", "with logs"])
 def app(request):
-    with serving(lambda _: (200, b"{}")) as sentry:
-        with Stack(SENTRY_DSN=sentry.url.replace("//", "//key@") + "/1") as stack:
-            shutil.copytree(FUNCTIONS, stack.folder / "functions")
-            stack.up(stack.write("", request.param, "hooks.py"))
-            stack.has_logs = request.param == WITH_LOGS
-            stack.sent = lambda: [gzip.decompress(each.body) for each in sentry.requests]
-            yield stack
+    with (
+        serving(lambda _: (200, b"{}")) as sentry,
+        Stack(SENTRY_DSN=sentry.url.replace("//", "//key@") + "/1") as stack,
+    ):
+        shutil.copytree(FUNCTIONS, stack.folder / "functions")
+        stack.up(stack.write("", request.param, "hooks.py"))
+        stack.has_logs = request.param == WITH_LOGS
+        stack.sent = lambda: [gzip.decompress(each.body) for each in sentry.requests]
+        yield stack
 
 
 def events(app):
