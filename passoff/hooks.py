@@ -34,6 +34,8 @@ attempt_hooks: list[Wrapper] = []
 step_hooks: list[Wrapper] = []
 failure_hooks: list[Callable[[Run, BaseException | str], None]] = []
 """Told once of each failure that is for the operator."""
+pause_hooks: list[Callable[[], None]] = []
+"""Called where a handler is about to sleep or to wait, perhaps in place."""
 exit_hooks: list[Callable[[], object]] = []
 """Called before a job process ends, since it runs no `atexit`."""
 

@@ -10,11 +10,11 @@ from starlette.requests import Request
 from passoff.integrations import tracing
 from passoff.model.messages import _
 from passoff.model.spec import FunctionSpec
-from passoff.model.tickets import looks_like_ticket
+from passoff.model.tickets import is_jwt
 from passoff.store import Store
 from passoff_gateway.addresses import Holdings, address_of
 from passoff_gateway.auth.guesses import Guesses
-from passoff_gateway.auth.owners import BAD_TICKET, Identify, Owners, sent_ticket
+from passoff_gateway.auth.owners import BAD_TICKET, Identify, Owners, wants_an_owner
 from passoff_gateway.auth.passes import Passes
 from passoff_gateway.background.refusals import Refusals
 from passoff_gateway.forms.form import Form
@@ -24,6 +24,8 @@ from passoff_gateway.waits import Waits
 
 FUNCTION = "passoff.function"
 """In the scope of a request about a job: its function, whose language a refusal is in."""
+
+_TOO_LONG_TO_GUESS = 32
 
 
 class Gateway:
@@ -42,7 +44,7 @@ class Gateway:
         self.large_posts = asyncio.Semaphore(8)
         self._token = token.encode()
         self.digest_key = hmac.digest(self._token, b"passoff repeats", "sha256")
-        self._guesses = Guesses()
+        self._guesses, self._has_users = Guesses(), identify is not None
         self.owners = Owners(token, self._guesses, store.settings.origins, identify, functions)
         self._forms: dict[str, tuple[FunctionSpec, Form]] = {}
 
@@ -55,9 +57,15 @@ class Gateway:
         if self._guesses:
             self._guesses.admit(address_of(request.scope))
         is_right = hmac.compare_digest(given, self._token)
-        if not is_right and not looks_like_ticket(given.decode("latin-1")):
+        if not is_right and self._is_a_guess(given):
             self._guesses.note_wrong(address_of(request.scope), given)
         return is_right
+
+    def _is_a_guess(self, given: bytes) -> bool:
+        """Where an app signs users in, their bearer tokens come here too."""
+        if self._has_users:
+            return len(given) == len(self._token) < _TOO_LONG_TO_GUESS
+        return not is_jwt(given.decode("latin-1"))
 
     def anonymous_address(self, request: Request) -> str | None:
         """None for a holder of the token."""
@@ -78,7 +86,7 @@ class Gateway:
             return spec, None
         if (owner := await self.owners.of(request)) and owner.may_post(spec):
             return spec, owner.name
-        if sent_ticket(request) is not None:
+        if wants_an_owner(request):
             # Not a job with no owner, which anyone with its address could see.
             raise Problem(401, BAD_TICKET, headers={"www-authenticate": "Bearer"})
         if not spec.public:

@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
-from django.db import connections
+from django.db import InterfaceError, connections
 
-from passoff.hooks import around_attempt, around_step
+from passoff.hooks import around_attempt, around_step, pause_hooks
 from passoff.process.slots import Slots
+from passoff.running import running_attempt
 
 # What the ORM writes. Anything else, such as SET or an advisory lock, may leave something in the session.
 _LEAVES_NOTHING = re.compile(
@@ -34,13 +35,16 @@ class _Holder:
         self.wrappers: dict[tuple[int, str], Any] = {}
         self.with_state: set[Any] = set()
         self._lock, self._turn = threading.Lock(), threading.Lock()
-        self._give_back: Callable[[], None] | None = None
+        self._slot: list[Callable[[], None]] = []
+        """What gives it back, if it has one. Two threads cannot both pop that."""
+        self._has_ended = False
 
     def adopt(self, alias: str, wrapper: Any) -> None:
         self.wrappers[threading.get_ident(), alias] = wrapper
         wrapper.execute_wrappers.append(self._watch)
         if wrapper.vendor != "sqlite":
             wrapper.connect = partial(self._connect, wrapper.connect)
+            wrapper.close = partial(self._close_by_hand, wrapper, wrapper.close)
 
     def open_wrappers(self) -> set[Any]:
         return {wrapper for wrapper in [*self.wrappers.values()] if wrapper.connection is not None}
@@ -54,22 +58,46 @@ class _Holder:
                 wrapper._close()
             wrapper.connection = None
         self.with_state -= wrappers
-        if self._give_back and not self.open_wrappers():
-            give_back, self._give_back = self._give_back, None
-            give_back()
+        if not self.open_wrappers():
+            with suppress(IndexError):
+                self._slot.pop()()
+
+    def close_unneeded(self) -> None:
+        """Those of this thread that a new connection could stand in for."""
+        here = {wrapper for (thread, _), wrapper in [*self.wrappers.items()] if thread == threading.get_ident()}
+        self.close((_idle(self) & here) - self.with_state)
+
+    def end(self) -> None:
+        self._has_ended = True
+        self.close(self.open_wrappers())
+
+    def _close_by_hand(self, wrapper: Any, close: Callable[[], None]) -> None:
+        if wrapper in self.with_state and wrapper.connection is not None:
+            wrapper.connection.close()
+        close()
+        self.with_state.discard(wrapper)
+        self.close(set())
 
     def _connect(self, connect: Callable[[], None]) -> None:
         if not asyncio._get_running_loop():
             with self._lock:
-                self._give_back = self._give_back or self._take_slot()
-        connect()
+                if not self._slot:
+                    self._slot.append(self._take_slot())
+        try:
+            connect()
+        finally:
+            # As after a cancel, while this thread waited for its slot.
+            if self._has_ended:
+                self.end()
+                raise InterfaceError("The job that this query is for has ended.")
 
     def _take_slot(self) -> Callable[[], None]:
         # If every slot were held by a job that waits for its step, no step could go on.
-        if self._parent and self._parent._give_back:
+        if self._parent and self._parent._slot:
             self._parent._turn.acquire()
             return self._parent._turn.release
-        return partial(self._slots.give_back, self._slots.take())
+        is_a_fork = bool((attempt := running_attempt.get()) and attempt.job.fork)
+        return partial(self._slots.give_back, self._slots.take(may_take_spare=is_a_fork))
 
     def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
         # A cursor with a name is on the server, as for `iterator()`.
@@ -109,6 +137,7 @@ def install(worker: str, most: int) -> None:
     connections.close_all()
     connections._connections = _ByJob(connections._connections)
     slots = Slots(worker, most)
+    pause_hooks.append(_before_a_pause)
 
     @around_attempt
     def hold() -> Iterator[None]:
@@ -119,7 +148,7 @@ def install(worker: str, most: int) -> None:
                 yield
         finally:
             _holder.reset(token)
-            holder.close(holder.open_wrappers())
+            holder.end()
 
     @around_step
     def hold_for_a_step() -> Iterator[None]:
@@ -128,12 +157,21 @@ def install(worker: str, most: int) -> None:
             yield from hold()
             return
         # The step connects afresh, and so does not fail on a connection that was lost while nothing used it.
-        holder.close(_idle(holder) - holder.with_state)
+        holder.close_unneeded()
         kept = holder.open_wrappers()
         try:
             yield
         finally:
             holder.close(_idle(holder) - kept)
+
+
+def _before_a_pause() -> None:
+    if not (holder := _holder.get()) or not holder.open_wrappers():
+        return
+    if not asyncio._get_running_loop():
+        holder.close_unneeded()
+    elif executor := SyncToAsync.context_to_thread_executor.get(SyncToAsync.thread_sensitive_context.get()):
+        executor.submit(holder.close_unneeded)
 
 
 def _idle(holder: _Holder) -> set[Any]:

@@ -20,6 +20,8 @@ _OURS = f"{Path(__file__).parents[1]}/"
 
 _of_the_job: ContextVar[Scope | None] = ContextVar("sentry_scope", default=None)
 """A failure is reported after the attempt's hooks have ended, and should have what the job has added."""
+_running: dict[int, Any] = {}
+"""The attempts. A thread that a handler starts does not know which is its own."""
 
 
 def install() -> None:
@@ -46,7 +48,11 @@ def _apart_from_other_jobs(run: hooks.Run) -> Iterator[None]:
         scope.clear_breadcrumbs()
         scope.set_tags(_tags(run))
         _of_the_job.set(scope)
-        yield
+        _running[id(scope)] = running_attempt.get()
+        try:
+            yield
+        finally:
+            del _running[id(scope)]
 
 
 def _report(run: hooks.Run, cause: BaseException | str) -> None:
@@ -68,11 +74,11 @@ def _unless_own_line(event: Any, hint: Any) -> Any:
 
 
 def _tidy(event: Any, _hint: Any) -> Any:
-    attempt = running_attempt.get()
-    secrets: Secrets | None = attempt and attempt.journal.secrets
-    if secrets is None or not (secrets.values or secrets.request):
-        return event
-    return _hidden(event, secrets.hide)
+    for attempt in [own] if (own := running_attempt.get()) else [*_running.values()]:
+        secrets: Secrets = attempt.journal.secrets
+        if secrets.values or secrets.request:
+            event = _hidden(event, secrets.hide)
+    return event
 
 
 def _hidden(value: Any, hide: Callable[[str], str]) -> Any:

@@ -41,5 +41,13 @@ def read_ticket(token: str, text: str) -> Ticket | None:
         return None
 
 
-def looks_like_ticket(text: str) -> bool:
+def is_jwt(text: str) -> bool:
     return text.startswith("eyJ") and text.count(".") == 2
+
+
+def looks_like_ticket(text: str) -> bool:
+    """An app may sign its users in with JWTs of its own."""
+    try:
+        return is_jwt(text) and jwt.decode(text, options={"verify_signature": False}).get("aud") == _AUDIENCE
+    except jwt.InvalidTokenError:
+        return False

@@ -10,6 +10,7 @@ from functools import partial
 from math import inf
 from typing import Any, Protocol
 
+from passoff import hooks
 from passoff.errors import Interrupt, Misuse
 from passoff.model.record import Why
 from passoff.model.times import millis
@@ -119,6 +120,8 @@ class Waits:
         """Between `enter` and `leave`. Raises `Interrupt` if the attempt is not to go on."""
         journal = self._journal
         pause.is_guarded = self._branches.is_guarded()
+        for hook in hooks.pause_hooks if pause.action else ():
+            hook()
         for each in held.get() if pause.leaves or pause.is_map else ():
             each.give_up()
         while True:

@@ -9,7 +9,15 @@ import importlib
 import sys
 from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import FrozenImporter, ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    FrozenImporter,
+    ModuleSpec,
+    PathFinder,
+    SourceFileLoader,
+)
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
@@ -163,8 +171,24 @@ def register(path: Path) -> str:
     return _finder.folders[path.name].package
 
 
+def share_new_builtins() -> None:
+    """Such as the `_` of `gettext.install()`."""
+    for folder in _finder.folders.values():
+        folder.builtins.update({name: value for name, value in vars(builtins).items() if name != "__import__"})
+
+
+class _LooseModules(FileFinder):
+    """`functions/stripe/` is a function, and must not pass for the library."""
+
+    def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        is_a_function = "." not in fullname and Path(self.path, fullname, "handler.py").exists()
+        return None if is_a_function else super().find_spec(fullname, target)
+
+
 def add_app_to_path(functions: Path) -> None:
     """After the standard library, which a loose `email.py` must not take from Passoff and every other library."""
+    loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, [".py"])
+    sys.path_importer_cache[str(functions)] = _LooseModules(str(functions), *loaders)
     places = [str(place) for place in (functions, functions.parent, functions.parent / "src") if place.is_dir()]
     at = next((n for n, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
     sys.path[at:at] = [place for place in places if place not in sys.path[:at]]

@@ -12,7 +12,7 @@ from passoff.definition import Definition, definition_of
 from passoff.integrations import tracing
 from passoff.model.settings import Settings
 from passoff.worker.folders import app_environment, function_folders
-from passoff.worker.imports import FOLDERS_VARIABLE, PACKAGE, add_app_to_path, register
+from passoff.worker.imports import FOLDERS_VARIABLE, PACKAGE, add_app_to_path, register, share_new_builtins
 
 log = logging.getLogger("passoff.worker")
 
@@ -51,6 +51,7 @@ def load_folder(folder: Path) -> list[Definition]:
         definitions = list(dict.fromkeys(filter(None, map(definition_of, vars(module).values()))))
     except BaseException as error:
         raise BrokenHandler(_place_of(error, folder.parents[1], folder / "handler.py")) from error
+    share_new_builtins()
     for definition in definitions:
         definition.folder = folder.name
         try:
@@ -65,12 +66,16 @@ def load_folder(folder: Path) -> list[Definition]:
 
 def start_integrations(settings: Settings, worker: str, definitions: list[Definition]) -> None:
     """Each costs nothing unless the app has imported its library, or asks for it in the environment."""
+    of_the_app = [(each, len(each)) for each in (hooks.attempt_hooks, hooks.step_hooks)]
     if "django.db" in sys.modules and sys.modules["django.conf"].settings.configured:
         importlib.import_module("passoff.integrations.django").install(worker, settings.db_connections)
     if "sentry_sdk" in sys.modules:
         importlib.import_module("passoff.integrations.sentry").install()
     if tracing.is_wanted():
         importlib.import_module("passoff.integrations.opentelemetry").install()
+    # The app's own hooks run inside these, and so get the job's connection, scope and span.
+    for each, count in of_the_app:
+        each[:] = each[count:] + each[:count]
     for definition in definitions if hooks.failure_hooks else ():
         definition.spec = definition.spec.model_copy(update={"reports": True})
 

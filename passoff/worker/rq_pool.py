@@ -24,9 +24,8 @@ class RqPool:
         self._told: set[asyncio.subprocess.Process] = set()
         self._is_stopping = self._has_reloaded = False
 
-    @property
-    def is_running(self) -> bool:
-        return any(not task.done() for task in self._tasks)
+    async def wait(self) -> None:
+        await asyncio.gather(*self._tasks)
 
     def start(self) -> None:
         """Once the functions have been published, so that their queues are known."""

@@ -9,6 +9,7 @@ import json
 import logging
 import math
 import os
+import signal
 import sys
 import time
 import traceback
@@ -127,6 +128,7 @@ def _keep(queues: list[Queue], lease: int) -> NoReturn:
     """RQ's scheduler holds its lock for good, so nothing is scheduled for minutes once that process is killed."""
     client, names, back = queues[0].connection, [queue.name for queue in queues], -math.inf
     scheduler = RQScheduler(names, client, logging_level="WARNING", serializer=queues[0].serializer, job_class=Task)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     for turn in itertools.count():
         try:
             if scheduler.acquire_locks():

@@ -107,6 +107,7 @@ class Supervisor:
         """A second signal does not wait for the steps. SIGUSR1 never counts as a second."""
         if self._stopping.is_set() and signum != signal.SIGUSR1:
             self._kill_children()
+            self._rq.kill()
         self._stopping.set()
 
     def _reload(self) -> None:
@@ -253,7 +254,7 @@ class Supervisor:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._settings.grace):
                 solos = self._solos.values()
-                while self._pool.members or self._rq.is_running or any(not solo.is_drained() for solo in solos):
+                while self._pool.members or any(not solo.is_drained() for solo in solos):
                     await asyncio.sleep(0.02)
         self._kill_children()
         await asyncio.sleep(0)
@@ -262,9 +263,10 @@ class Supervisor:
         # If Redis is away, the leases lapse instead.
         if self._watchers:
             await asyncio.wait(self._watchers, timeout=2)
+        # A plain RQ task cannot be handed back.
+        await self._rq.wait()
 
     def _kill_children(self) -> None:
-        self._rq.kill()
         for member in self._pool.members:
             member.blameless = True
             member.child.kill()

@@ -1,8 +1,12 @@
 """What goes from an app's folder into its images."""
 
+import io
+import tarfile
+
 import pytest
 
 from passoff_infra.packing import pack
+from passoff_infra.scaler.source import build_context
 
 
 def packed(tmp_path, files):
@@ -17,9 +21,22 @@ def test_code_goes_in_and_secrets_do_not(tmp_path):
     kept = ["manage.py", "shop/models.py", "shop/ca.pem", "functions/ocr/weights.bin", "shop/data/zip.db"]
     left = [".env", "shop/.env.live", "prod.env", ".git/config", ".aws/credentials", "db.sqlite3", "shop/tls.key"]
     left += ["local_settings.py", "shop/media/a.png", "dump.sql", "tools/pyvenv.cfg", "tools/lib/x.py", "big.bin"]
-    rules = {".gitignore": "local_settings.py\n*.bin\n", "shop/.gitignore": "/media\n", ".dockerignore": "*.sql\n"}
+    left += ["vault/a.json", "shop/live/vault/b.json"]
+    kept += ["vault/ok"]
+    rules = {
+        ".gitignore": "local_settings.py\n*.bin\n",
+        "shop/.gitignore": "/media\n",
+        ".dockerignore": "*.sql\n**/vault\n!vault/ok",
+    }
     files = dict.fromkeys(kept + left, "") | rules | {"shop/own.pem": "-----BEGIN RSA PRIVATE KEY-----"}
     assert {name for name in packed(tmp_path, files) if "/" in name} == {f"app/{name}" for name in kept}
+
+
+def test_a_functions_own_image_gets_the_shared_modules_without_their_secrets(tmp_path):
+    shared = ["mail.py", "bank.key", "prod.env", ".netrc", ".aws/credentials"]
+    packed(tmp_path, dict.fromkeys(["functions/ocr/handler.py", *(f"functions/common/{n}" for n in shared)], ""))
+    with tarfile.open(fileobj=io.BytesIO(build_context(tmp_path / "app/functions/ocr", "base")[0])) as tar:
+        assert [name.partition("/")[2] for name in tar.getnames() if "common" in name] == ["common", "common/mail.py"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

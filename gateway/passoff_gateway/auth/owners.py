@@ -85,6 +85,15 @@ def sent_ticket(request: Request) -> str | None:
     return request.query_params.get("ticket") if b"ticket=" in request.scope["query_string"] else None
 
 
+def action_of(spec: FunctionSpec, *, is_owned: bool) -> str:
+    """Where a generated form posts. By then, the cookie or the session for which it was drawn may be gone."""
+    return f"/f/{spec.name}" + "?owned" * is_owned
+
+
+def wants_an_owner(request: Request) -> bool:
+    return request.scope["query_string"] == b"owned" or sent_ticket(request) is not None
+
+
 async def trade_for_cookie(owners: Owners, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """For a request with `?ticket=`. An address gets copied and shared, so a browser's is cleaned of it at once."""
     request, ticket = Request(scope), None

@@ -50,11 +50,13 @@ class Pages:
         key = next((value for name, value in pairs if name == "_key" and not isinstance(value, Uploaded)), "")
         return self._form(spec, shape, action, drawing, problem, key)
 
-    def failed_form(self, spec: FunctionSpec, shape: Shape, form: Any, errors: Sequence[FieldError]) -> Response:
+    def failed_form(
+        self, spec: FunctionSpec, shape: Shape, action: str, form: Any, errors: Sequence[FieldError]
+    ) -> Response:
         """In place of the progress page, when the model has refused the form in the worker."""
         language = self.languages.of(spec)
         drawing = Drawing(shape, language, as_sent(shape, form, language.locale), errors)
-        return self._form(spec, shape, f"/f/{spec.name}", drawing, Problem(200, FORM_REFUSED))
+        return self._form(spec, shape, action, drawing, Problem(200, FORM_REFUSED))
 
     def progress(
         self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results, *, may_cancel: bool

@@ -16,6 +16,7 @@ from passoff.store import Refused, StoreAway, checkups, posting
 from passoff.store.errors import HistoryAway
 from passoff.store.posting import Post
 from passoff_gateway.auth.origins import refuse_other_sites
+from passoff_gateway.auth.owners import action_of
 from passoff_gateway.forms.body import Body, most_text, read_body
 from passoff_gateway.forms.job_options import read_options
 from passoff_gateway.forms.uploads import Uploads
@@ -38,12 +39,13 @@ async def function(gateway: Gateway, request: Request) -> Response:
         refuse_other_sites(request, gateway.store.settings.origins)
     sender = gateway.anonymous_address(request)
     spec, owner = await gateway.function(request, trusted=not sender)
+    action = action_of(spec, is_owned=bool(owner))
     if request.method != "POST":
-        return gateway.pages.form(spec, gateway.form(spec).shape, f"/f/{spec.name}")
+        return gateway.pages.form(spec, gateway.form(spec).shape, action)
     size = _declared_size(request)
     most = most_text(gateway.form(spec).shape, spec)
     with gateway.holdings.hold(sender, most if size is None else min(size, most)):
-        accepted = await accept(gateway, request, spec, sender, f"/f/{spec.name}", owner)
+        accepted = await accept(gateway, request, spec, sender, action, owner)
         return accepted if isinstance(accepted, Response) else await _accepted(gateway, request, spec, accepted)
 
 

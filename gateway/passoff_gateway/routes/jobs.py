@@ -17,6 +17,7 @@ from passoff.store import Refused, Store, checkups, control, details, rq_tasks
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
+from passoff_gateway.auth.owners import action_of
 from passoff_gateway.forms.bounds import MAX_FIELDS
 from passoff_gateway.gateway import FUNCTION, Gateway
 from passoff_gateway.links import link, with_links
@@ -76,7 +77,8 @@ async def progress(gateway: Gateway, request: Request) -> Response:
         form = snapshot and await details.stored_form(store, facts, snapshot)
         # One field of JSON can hold more rows than a page can.
         if form is not None and to_json(form).count(b'":') <= MAX_FIELDS:
-            return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, form, errors)
+            action = action_of(spec, is_owned="owner" in facts)
+            return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, action, form, errors)
     results = await lay_out(store, facts, job, language, request.query_params)
     return gateway.pages.progress(language.checkup(job), spec, shape, results, may_cancel=bool(may_post or owner))
 

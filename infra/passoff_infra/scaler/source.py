@@ -10,6 +10,7 @@ from pathlib import Path
 
 from passoff.worker.folders import shared_paths
 from passoff_infra.errors import CommandError
+from passoff_infra.ignoring import is_never_copied
 
 MAX_CONTEXT = 512 * 1024 * 1024
 OUR_DOCKERFILE = ".passoff.Dockerfile"
@@ -28,7 +29,9 @@ def _with_shared(folder: Path) -> Iterator[tuple[Path, str]]:
     """The folder's files and the loose modules beside it, each with its name in the context."""
     yield from ((path, str(path.relative_to(folder))) for path in _paths(folder))
     for top in shared_paths(folder.parent):
-        yield from ((path, f"{_SHARED}/{path.relative_to(folder.parent)}") for path in (top, *_paths(top)))
+        for path in (top, *_paths(top)):
+            if not is_never_copied(app := folder.parent.parent, path.relative_to(app)):
+                yield path, f"{_SHARED}/{path.relative_to(folder.parent)}"
 
 
 def fingerprint(folder: Path) -> int:

@@ -1,7 +1,7 @@
 -- `per_owner`: only so many of one owner's jobs are in line or running. The others are scheduled, and called early.
 --
--- RQ's tools can delete a job that has a turn, and tell nobody. So the first job aside looks for itself every few
--- seconds, and the others every hour.
+-- RQ's tools can delete a job that has a turn, and tell nobody. So each job aside looks for itself now and then:
+-- the first every few seconds, and the others less often the further back they are.
 local batch = require('batch')
 local clock = require('clock')
 local keys = require('keys')
@@ -11,8 +11,8 @@ local record = require('record')
 local call, now = batch.call, clock.now
 local M = {}
 
-local FIRST_LOOKS_IN, OTHERS_LOOK_IN = 5000, 3600 * 1000
-local MOST_CHECKED, OUTLASTS = 20, 30 * 86400 * 1000
+local FIRST_LOOKS_IN, LAST_LOOKS_IN = 5000, 3600 * 1000
+local MOST_CHECKED, MOST_DROPPED, OUTLASTS = 20, 500, 30 * 86400 * 1000
 local HAS_TURN = {queued = true, started = true, deferred = true}
 
 local function keys_of(job)
@@ -32,7 +32,7 @@ local function drop_the_gone(having)
 end
 
 local function first_aside(aside)
-  for _ = 1, MOST_CHECKED do
+  for _ = 1, MOST_DROPPED do
     local id = call('ZRANGE', aside, 0, 0)[1]
     local job = id and record.load(id)
     if not id or is_aside(job) then return job end
@@ -58,7 +58,8 @@ function M.take(job, ...)
   end
   call('ZADD', aside, clock.parse(job.created_at), job.id)
   call('PEXPIRE', aside, OUTLASTS)
-  lifecycle.schedule(job, now + (call('ZRANK', aside, job.id) == 0 and FIRST_LOOKS_IN or OTHERS_LOOK_IN), 'aside', ...)
+  local wait = math.min(FIRST_LOOKS_IN * (call('ZRANK', aside, job.id) + 1), LAST_LOOKS_IN)
+  lifecycle.schedule(job, now + wait, 'aside', ...)
 end
 
 -- For a job that has ended, or waits for a time.

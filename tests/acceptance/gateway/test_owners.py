@@ -1,5 +1,7 @@
 """An owned job is for the token and its owner. To everyone else it does not exist."""
 
+import re
+
 import httpx
 import jwt
 import pytest
@@ -142,3 +144,15 @@ def test_an_expired_ticket_never_makes_a_job_that_anyone_can_open(app):
     refused = caller(app, ticket("ada", "anyones", expires=-1)).post("/f/anyones")
     assert refused.status_code == 401
     assert "This link has expired" in refused.json()["detail"]
+
+    with caller(app) as browser:
+        form = browser.get(f"/f/anyones?ticket={ticket('ada', 'anyones')}", headers=PAGE, follow_redirects=True)
+        action = re.search('action="(.*?)"', form.text)[1]
+        assert app.end(browser.post(action).json()["id"])["result"] == "ada"
+        browser.cookies.clear()
+        assert browser.post(action).status_code == 401
+
+
+def test_another_services_jwt_is_neither_a_ticket_nor_a_guess(app):
+    for n in range(12):
+        assert caller(app, jwt.encode({"sub": str(n)}, "k" * 32)).post("/f/anyones").status_code == 202

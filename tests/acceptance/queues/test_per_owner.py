@@ -72,6 +72,14 @@ def test_a_turn_is_passed_on_however_its_job_goes(app, end):
     assert app.checkup(fourth)["status"] == "scheduled"
 
 
+def test_the_line_goes_on_when_its_whole_head_is_deleted_by_rq(app):
+    jobs = post(app, "ada", 40, gate="head")
+    for job in jobs[2:-1]:
+        app.rq_job(job).delete()
+    app.open_gate("head")
+    assert app.end(jobs[-1])["status"] == "finished"
+
+
 def test_a_job_that_sleeps_or_fails_gives_its_turn_up(app):
     post(app, "ada", 2, sleep=True)
     failing = post(app, "ada", 2, fail=True)

@@ -74,6 +74,15 @@ def {name}(form):
 """
         for name in ("left", "right")
     },
+    "functions/jinja2/__init__.py": "",
+    "functions/jinja2/handler.py": HEAD
+    + """
+import gettext, jinja2
+gettext.install("shop")
+
+@function
+def named_like_a_library(form): return jinja2.Template(_("{{ 6 * 7 }}")).render()
+""",
     "functions/stranger/handler.py": HEAD + "@function\ndef stranger(form):\n    import helper",
     "functions/configures/handler.py": HEAD
     + """
@@ -189,6 +198,10 @@ def test_a_folders_modules_are_found_in_every_usual_way(app, monkeypatch):
 def test_a_name_that_two_folders_have_means_the_callers_own(app):
     for name in ("left", "right", "left"):
         assert app.run(name)["result"] == [name, name, 2]
+
+
+def test_a_folder_does_not_hide_a_library_and_sees_new_builtins(app):
+    assert app.run("named_like_a_library")["result"] == "42"
 
 
 def test_one_folder_cannot_lean_on_anothers_modules(app):

@@ -113,6 +113,13 @@ def test_the_sites_own_form_posts_as_its_user(app, open_page, by):
     expect(page.locator("form")).to_have_attribute("data-passoff-status", "canceled")
 
 
+def test_the_apps_own_bearer_tokens_are_not_taken_for_guesses(app):
+    with httpx.Client(base_url=app.site, trust_env=False) as http:
+        http.get("/login/program")
+        for n in range(12):
+            assert http.get("/tasks/jobs", headers={"Authorization": f"Bearer session-{n}"}).status_code == 200
+
+
 def test_the_address_in_an_owners_browser_opens_nothing_in_another(app, open_page):
     job = app.post("export", {"owner": "grace"}, title="grace")
     grace = open_page(f"{app.url}/jobs/{job}?ticket={Client(app.url, TOKEN).ticket('grace')}")

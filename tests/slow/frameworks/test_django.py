@@ -4,12 +4,28 @@ from tests.support.dev import passoff
 from tests.support.django_site import django_site
 from tests.support.stack import Stack, wait_for
 
+HOOKS = """
+from django.db import connection
+from passoff import around_attempt
+
+found = {}
+
+@around_attempt
+def tenant(run):
+    if run.owner:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT current_setting('app.tenant', true)")
+            found[run.job_id] = cursor.fetchone()[0] or None
+            cursor.execute("SELECT set_config('app.tenant', %s, false)", [run.owner])
+    yield
+"""
 HANDLERS = """
 import asyncio, time
 from django.db import connection, transaction
 from passoff import function
 from reports.models import Report
-from tests.support.ledger import gate
+from tests.support.ledger import gate, mark
+import hooks
 
 def ask(sql, *values):
     with connection.cursor() as cursor:
@@ -49,6 +65,42 @@ async def side_by_side(form, ctx):
     return max(await asyncio.gather(ctx.step("One", hold), ctx.step("Two", hold), ctx.step("Three", hold_awaited)))
 
 @function
+def parked(form, ctx):
+    enter("kept") if form["with_state"] else Report.objects.count()
+    try:
+        ctx.sleep("Resting", form["sleep"])
+        ctx.map("Holding", hold, [1])
+        return tenant()
+    finally:
+        pass
+
+@function
+async def parked_awaited(form, ctx):
+    await Report.objects.acount()
+    try:
+        await ctx.sleep("Resting", 600)
+    finally:
+        pass
+
+def hog(name, closes):
+    Report.objects.count()
+    if closes:
+        connection.close()
+    mark("hogging")
+    gate(name)
+
+@function
+def hogs(form, ctx): ctx.step("Hogging", hog, form["gate"], form.get("closes"))
+
+@function
+async def counts(form, ctx):
+    ctx.progress(message="Counting")
+    return await Report.objects.acount()
+
+@function
+def hooked(form, ctx): return [hooks.found[ctx.job_id], ctx.step("Asking", tenant)]
+
+@function
 def between_steps(form, ctx):
     Report.objects.count()
     ctx.progress(message="Waiting")
@@ -68,6 +120,7 @@ def app(site):
     with Stack(DJANGO_SETTINGS_MODULE="mysite.settings", PASSOFF_DB_CONNECTIONS="3") as stack:
         for name in ("mysite", "reports", ".env"):
             (stack.folder / name).symlink_to(site.folder / name)
+        stack.write("", HOOKS, "hooks.py")
         stack.up(stack.write("orm", HANDLERS))
         yield stack
 
@@ -93,6 +146,38 @@ def test_the_bound_holds_over_processes_forks_and_async_code(app, site):
     jobs = [app.post(name) for name in ("isolated", "side_by_side") * 8 + ("mapped",)]
     # A job may have two, and a closed one takes a moment to go.
     assert 2 <= max(app.end(job, 90)["result"] for job in jobs) <= 8
+    wait_for(lambda: site.connections() == 0)
+
+
+def test_a_hooks_session_is_its_jobs_alone(app):
+    for owner in ("ada", "bob", "cy"):
+        assert app.end(app.post("hooked", {"owner": owner}))["result"] == [None, owner]
+
+
+def test_jobs_that_wait_in_place_keep_no_other_from_the_database(app, site):
+    asleep = [app.post(name, sleep=600, with_state=False) for name in ("parked", "parked_awaited") * 3]
+    for job in asleep:
+        app.until(job, lambda checkup: checkup["status"] == "scheduled")
+    wait_for(lambda: site.connections() == 0)
+    # These have to keep theirs, and their forks need one too.
+    mapping = [app.post("parked", sleep=0.5, with_state=True) for _ in range(3)]
+    assert [app.end(job)["result"] for job in mapping] == ["kept"] * 3
+
+
+def test_a_place_comes_back_when_its_connection_is_closed_or_its_job_canceled(app, site):
+    def hog(count, **form):
+        jobs = [app.post("hogs", **form) for _ in range(count)]
+        wait_for(lambda: all(map(app.ledger, jobs)))
+        return jobs
+
+    jobs = hog(3, gate="hogs", closes=True) + hog(3, gate="hogs")
+    for job in [app.post("counts") for _ in range(3)]:
+        app.until(job, lambda checkup: checkup["message"] == "Counting")
+        app.http.post(f"/jobs/{job}/cancel").raise_for_status()
+    app.open_gate("hogs")
+    assert {app.end(job)["status"] for job in jobs} == {"finished"}
+    hog(3, gate="again")
+    app.open_gate("again")
     wait_for(lambda: site.connections() == 0)
 
 

@@ -118,6 +118,17 @@ def test_a_task_whose_worker_is_killed_fails_or_is_retried_after_one_lease():
         assert "AbandonedJobError" in lost.latest_result().exc_string
 
 
+def test_a_stop_waits_for_the_running_task_past_the_grace():
+    with rq_app(PASSOFF_GRACE="0") as stack:
+        worker = serve(stack)
+        job = stack.queue.enqueue("myapp.tasks.count", 1, str(stack.folder / "gate-stop"))
+        wait_for(lambda: job.get_meta())
+        worker.popen.terminate()
+        wait_for(lambda: not any("worker.job_process" in " ".join(each.cmdline()) for each in worker.children()))
+        stack.open_gate("stop")
+        assert (worker.popen.wait(30), job.return_value()) == (0, {"counted": 1})
+
+
 class Bomb:
     def __init__(self, path):
         self.path = path

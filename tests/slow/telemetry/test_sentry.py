@@ -41,11 +41,13 @@ def told(event):
 
 def test_each_failure_arrives_once_with_its_function_step_and_job_and_no_secret(app):
     refused = "ValueError: The bank refused **********"
+    no_number = "ValueError: invalid literal for int() with base 10: '**********'"
     cases = [
         ("checkout", "raise", [("checkout", "Charging", refused)]),
         ("awaited", "raise", [("awaited", "Charging", refused)]),
         ("isolated", "raise", [("isolated", "Charging", refused)]),
         ("undone", "", [("undone", "Undoing: Charging", "RuntimeError: No refunds")]),
+        ("checkout", "thread", [("checkout", None, no_number)]),
         ("checkout", "decline", []),
         ("checkout", "", []),
     ]
@@ -53,7 +55,7 @@ def test_each_failure_arrives_once_with_its_function_step_and_job_and_no_secret(
     jobs = [app.post(name, password=SECRET, does=does) for name, does, _ in cases + others]
     for job in jobs:
         app.end(job, 90)
-    wait_for(lambda: len(events(app)) >= 7)
+    wait_for(lambda: len(events(app)) >= 8)
     app.workers[0].stop()
 
     found = [[told(event) for event in events(app) if event["tags"]["passoff.job_id"] == job] for job in jobs]

@@ -1,5 +1,6 @@
 import logging
 import os
+import threading
 import time
 
 from pydantic import BaseModel, SecretStr
@@ -22,6 +23,9 @@ def charge(form):
     if form.does == "crash":
         time.sleep(0.5)
         os.abort()
+    if form.does == "thread":
+        (thread := threading.Thread(target=int, args=[number])).start()
+        thread.join()
     if form.does == "hang":
         time.sleep(600)
 
