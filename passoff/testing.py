@@ -1,12 +1,16 @@
 """Runs a handler in a unit test, with the worker's own replay logic and no server."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import ModuleType
 from typing import Any
 
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -22,9 +26,11 @@ from passoff.store.forms import read_whole_form
 from passoff.store.memory import MemoryStore
 from passoff.store.posting import Post, new_job_id
 from passoff.upload import upload_name, upload_reference
+from passoff.worker.folders import function_folders
+from passoff.worker.imports import add_app_to_path, register
 from passoff.worker.memory import End, MemoryWorker
 
-__all__ = ["File", "Outcome", "run"]
+__all__ = ["File", "Outcome", "load", "run"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,16 @@ class File:
 
     def __init__(self, filename: str, content: bytes, content_type: str = "application/octet-stream") -> None:
         self.filename, self.content, self.content_type = filename, content, content_type
+
+
+def load(folder: str | Path) -> ModuleType:
+    """A function's `handler.py`, imported as a worker does, so that its imports mean the same."""
+    found = Path(folder).resolve(strict=True)
+    add_app_to_path(found.parent)
+    # All at once, or a name that two folders have would stay with the first.
+    for each in function_folders(found.parent):
+        register(each)
+    return import_module(f"{register(found)}.handler")
 
 
 def run(
@@ -98,11 +114,20 @@ def run(
         store = MemoryStore(job_id, post.as_job(stored, time.time()))
         crashes = {crash_after} if isinstance(crash_after, str) else set(crash_after)
         worker = MemoryWorker(definition, store, files, crashes, ends, replays=replay)
-        worker.run()
+        with _lending_django_connections():
+            worker.run()
         outcome = _outcome(store, files, worker.exception)
     if (unmet := [*sorted(crashes), *ends]) and outcome.status == "finished":
         raise AssertionError(f"No step is named {unmet}. The steps were {outcome.steps}.")
     return outcome
+
+
+def _lending_django_connections() -> AbstractContextManager[None]:
+    if "django.db" not in sys.modules:
+        return nullcontext()
+    from passoff.integrations.django_tests import lending_connections
+
+    return lending_connections()
 
 
 def _outcome(store: MemoryStore, files: Folder, exception: BaseException | None) -> Outcome:

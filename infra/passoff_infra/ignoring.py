@@ -22,7 +22,9 @@ def code_in(context: Path) -> Iterator[Path]:
 
     def is_left_out(path: Path, end: str) -> bool:
         rules = ((path.relative_to(folder), for_git[folder]) for folder in path.parents if folder in for_git)
-        is_out_of_git = path.parts[0] not in WHOLE and any(each.match_file(f"{inner}{end}") for inner, each in rules)
+        # gettext's compiled catalogs are in every stock .gitignore.
+        is_needed = path.parts[0] in WHOLE or path.suffix == ".mo"
+        is_out_of_git = not is_needed and any(each.match_file(f"{inner}{end}") for inner, each in rules)
         # The app's own patterns may take a file of an ignored folder back in, so they are asked only about files.
         return is_out_of_git or is_never_copied(context, path) or (not end and _matches(for_docker, path))
 

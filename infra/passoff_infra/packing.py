@@ -16,6 +16,7 @@ from pathlib import Path
 
 from passoff_infra.ignoring import WHOLE, code_in, text_of
 
+_LISTS = ("requirements.txt", *(f"requirements/{name}.txt" for name in ("production", "prod", "base")))
 _IS_PASSOFF = re.compile(
     r"passoff(?![\w.-])|.*#egg=passoff\b|.*[/@]passoff(\.git)?(@\S+)?$|.*/passoff-[^/]*\.(whl|tar\.gz)", re.I
 )
@@ -45,8 +46,8 @@ def pack(context: Path, out: Path) -> None:
 
 
 def requirements_of(app: Path) -> list[str]:
-    if (app / "requirements.txt").exists():
-        return [*_lines_of(app / "requirements.txt")]
+    if listed := next((app / name for name in _LISTS if (app / name).exists()), None):
+        return [*_lines_of(listed)]
     if not (app / "pyproject.toml").exists():
         return []
     project = tomllib.loads(text_of(app / "pyproject.toml"))

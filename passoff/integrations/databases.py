@@ -225,6 +225,8 @@ async def _driver(connection: Any, asker: Asker, in_block: object) -> State:
 
 
 async def _django(wrapper: Any, asker: Asker) -> State:
+    if wrapper.atomic_blocks and all(block._from_testcase for block in wrapper.atomic_blocks):
+        return State.CLEAN
     return await _driver(wrapper.connection, asker, wrapper.in_atomic_block)
 
 

@@ -8,11 +8,11 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any
 
-from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext, _restore_context
 from django.db import InterfaceError, connections
 
 from passoff.hooks import around_attempt, around_step, pause_hooks
@@ -42,6 +42,9 @@ class _Holder:
     def adopt(self, alias: str, wrapper: Any) -> None:
         self.wrappers[threading.get_ident(), alias] = wrapper
         wrapper.execute_wrappers.append(self._watch)
+        # Django's own pool would keep connections open beyond the bound, and hand out stale ones.
+        options = {name: value for name, value in wrapper.settings_dict["OPTIONS"].items() if name != "pool"}
+        wrapper.settings_dict = wrapper.settings_dict | {"OPTIONS": options}
         if wrapper.vendor != "sqlite":
             wrapper.connect = partial(self._connect, wrapper.connect)
             wrapper.close = partial(self._close_by_hand, wrapper, wrapper.close)
@@ -53,8 +56,6 @@ class _Holder:
         """`close()` would refuse another thread, and an event loop."""
         for wrapper in wrappers:
             with suppress(Exception):
-                if wrapper in self.with_state:
-                    wrapper.connection.close()  # Or Django's own pool would pass the session on.
                 wrapper._close()
             wrapper.connection = None
         self.with_state -= wrappers
@@ -72,8 +73,6 @@ class _Holder:
         self.close(self.open_wrappers())
 
     def _close_by_hand(self, wrapper: Any, close: Callable[[], None]) -> None:
-        if wrapper in self.with_state and wrapper.connection is not None:
-            wrapper.connection.close()
         close()
         self.with_state.discard(wrapper)
         self.close(set())
@@ -154,6 +153,8 @@ def install(worker: str, most: int) -> None:
     def hold_for_a_step() -> Iterator[None]:
         holder = _holder.get()
         if not holder or holder.thread != threading.get_ident() or asyncio._get_running_loop():
+            # The active language and time zone. asgiref hides them from another thread, as `sync_to_async` undoes.
+            _restore_context(copy_context())
             yield from hold()
             return
         # The step connects afresh, and so does not fail on a connection that was lost while nothing used it.

@@ -40,4 +40,7 @@ def _as_usual(line: str) -> str:
         raise CronSimError("A year cannot be chosen")
     if len(fields) > 4 and fields[-3] == "?" and re.search(r"(?<![#/])[0-9]", fields[-1]):
         raise CronSimError("Crons that write ? disagree on whether day 1 is Sunday or Monday, so name the weekday")
+    if fields:
+        days = re.sub(r"(?i)(mon|tue|wed|thu|fri|sat|sun)[a-z]*day", r"\1", fields[-1])
+        fields[-1] = re.sub(r"(?i)-sun\b", "-7", days)
     return " ".join("*" if field == "?" else field for field in fields)

@@ -169,7 +169,7 @@ class Steps:
         """Takes a name, and returns what an earlier attempt recorded under it."""
         journal, branch = self.journal, self.branches.join()
         if not isinstance(name, str) or not name:
-            raise Misuse('A step takes its name first, as in ctx.step("Sending the mail", send, address).')
+            raise Misuse('A step takes its name first, a str, as in ctx.step("Sending the mail", send, address).')
         if running_step.get():
             raise Misuse(f"{name!r} was started inside another step. Start it from the handler itself.")
         field, stored = field_of(name), journal.stored

@@ -27,7 +27,8 @@ def name_task(fn: Callable[..., Any], handler: Callable[..., Any]) -> str:
                         return f"{module}:{name}"
     raise Misuse(
         "ctx.map runs its function on other workers, so it cannot be a lambda, a method or a nested function. "
-        "Define it with `def` at the top level of a file in the function's folder, and put what it needs in the items."
+        "Define it with `def` at the top level of a file in the function's folder, or import it by name at the top of "
+        "handler.py, and put what it needs in the items."
     )
 
 

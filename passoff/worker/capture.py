@@ -41,5 +41,7 @@ def before_imports() -> None:
 
 def after_imports() -> None:
     """An import may have replaced the root's handlers. A folder's `getLogger(__name__)` is under `passoff`."""
-    for logger in (logging.root, logging.getLogger(PACKAGE)):
+    loggers = [each for each in logging.root.manager.loggerDict.values() if isinstance(each, logging.Logger)]
+    apart = [each for each in loggers if not each.propagate and each.name != "passoff"]
+    for logger in {logging.root, logging.getLogger(PACKAGE), *apart}:
         logger.addHandler(_Handler(logging.INFO))

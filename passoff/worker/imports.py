@@ -6,6 +6,7 @@ there first. Whatever asks for `util` by name, as `importlib`, `pickle` and Djan
 
 import builtins
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -111,6 +112,25 @@ class _Shared(ModuleType):
             pass
         raise AttributeError(f"module {self.__name__!r} has no attribute {attribute!r}")
 
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        if attribute.startswith("__") or isinstance(value, _Shared):
+            vars(self)[attribute] = value
+        else:
+            setattr(_of_calling_folder(self.__name__), attribute, value)
+
+    def __delattr__(self, attribute: str) -> None:
+        delattr(_of_calling_folder(self.__name__), attribute)
+
+    def _asked(self, attribute: str) -> Any:
+        try:
+            return getattr(_of_calling_folder(self.__name__), attribute, None)
+        except ModuleNotFoundError:
+            return vars(self).get(attribute)
+
+    # By these, `importlib.resources` and `pkgutil` find a package's data.
+    __spec__: Any = property(lambda self: self._asked("__spec__"))
+    __file__: Any = property(lambda self: self._asked("__file__"))
+
 
 def _of_calling_folder(name: str) -> ModuleType:
     frame: FrameType | None = sys._getframe(1)
@@ -186,9 +206,13 @@ class _LooseModules(FileFinder):
 
 
 def add_app_to_path(functions: Path) -> None:
-    """After the standard library, which a loose `email.py` must not take from Passoff and every other library."""
+    """After the standard library, which a loose `email.py` must not take from Passoff and every other library.
+
+    Python has read `PYTHONPATH` by the time that an app's `.env` sets it.
+    """
     loaders = (ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, [".py"])
     sys.path_importer_cache[str(functions)] = _LooseModules(str(functions), *loaders)
-    places = [str(place) for place in (functions, functions.parent, functions.parent / "src") if place.is_dir()]
+    named = [functions.parent / entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    places = [str(each) for each in (functions, functions.parent, functions.parent / "src", *named) if each.is_dir()]
     at = next((n for n, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
     sys.path[at:at] = [place for place in places if place not in sys.path[:at]]

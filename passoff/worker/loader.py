@@ -41,7 +41,9 @@ def load_shared(functions: Path) -> None:
         if (functions / "hooks.py").exists():
             importlib.import_module("hooks")
     except BaseException as error:
-        raise BrokenHandler(_place_of(error, functions.parent, "The app's set-up")) from error
+        remedy = ". If it is in a folder of the app, name that folder as PYTHONPATH in .env."
+        place = _place_of(error, functions.parent, "The app's set-up")
+        raise BrokenHandler(place + remedy * isinstance(error, ModuleNotFoundError)) from error
 
 
 def load_folder(folder: Path) -> list[Definition]:

@@ -166,7 +166,7 @@ async def serve(
             await asyncio.wait([running, registered], return_when="FIRST_COMPLETED")
             parent.tell(ready=_watched(specs, orders["queues"], orders["ignore"]))
             if orders["is_first"]:
-                log.info("Serving %s", ", ".join(definitions) or f"no function: none was found in {root}")
+                log.info("Serving %s", ", ".join(definitions) or f"no function: none was loaded from {root}")
             # With Redis away the dispatcher waits for its claim, but a drained process need not.
             while not running.done() and not dispatcher.is_drained():
                 dispatcher.report()

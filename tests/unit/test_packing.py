@@ -22,9 +22,9 @@ def test_code_goes_in_and_secrets_do_not(tmp_path):
     left = [".env", "shop/.env.live", "prod.env", ".git/config", ".aws/credentials", "db.sqlite3", "shop/tls.key"]
     left += ["local_settings.py", "shop/media/a.png", "dump.sql", "tools/pyvenv.cfg", "tools/lib/x.py", "big.bin"]
     left += ["vault/a.json", "shop/live/vault/b.json"]
-    kept += ["vault/ok"]
+    kept += ["vault/ok", "locale/de/django.mo"]
     rules = {
-        ".gitignore": "local_settings.py\n*.bin\n",
+        ".gitignore": "local_settings.py\n*.bin\n*.mo\n",
         "shop/.gitignore": "/media\n",
         ".dockerignore": "*.sql\n**/vault\n!vault/ok",
     }
@@ -52,3 +52,9 @@ def test_without_a_requirements_file_pyproject_names_the_packages(tmp_path):
     names = '["passoff @ git+file:///x", "fastapi", "opentelemetry-sdk"]'
     found = packed(tmp_path, {"pyproject.toml": f"[project]\ndependencies = {names}"})
     assert (found["packages.txt"], found["gateway.txt"]) == (b"fastapi\nopentelemetry-sdk\n", b"opentelemetry-sdk\n")
+
+
+def test_a_requirements_folder_gives_its_production_list(tmp_path):
+    lists = {"base": "django", "local": "-r base.txt\npytest", "production": "-r base.txt\ngunicorn"}
+    found = packed(tmp_path, {f"requirements/{name}.txt": text for name, text in lists.items()})
+    assert found["packages.txt"] == b"django\ngunicorn\n"

@@ -9,6 +9,7 @@ import tarfile
 import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 from passoff_infra.errors import CommandError
@@ -53,15 +54,23 @@ def create_app(folder: Path) -> list[str]:
 
 
 def _write_environment(folder: Path) -> Iterator[str]:
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("__pycache__/\n.venv/\n.env\n")
-    (env := folder / ".env").touch(0o600)
-    manage = (folder / "manage.py").read_text(errors="replace") if (folder / "manage.py").exists() else ""
-    settings = re.search(r"""DJANGO_SETTINGS_MODULE["']\s*,\s*["']([\w.]+)""", manage)
-    if settings and b"DJANGO_SETTINGS_MODULE" not in (before := env.read_bytes()):
-        with env.open("a") as file:
-            file.write("\n" * (before[-1:] not in b"\n") + f"DJANGO_SETTINGS_MODULE={settings[1]}\n")
-        yield f"Added DJANGO_SETTINGS_MODULE={settings[1]} to .env."
+    if not (ignore := folder / ".gitignore").exists():
+        ignore.write_text("__pycache__/\n.venv/\n.env\n")
+    if not (env := folder / ".env").exists():
+        env.touch(0o600)
+        if b".env" not in ignore.read_bytes():
+            yield "Made .env, for your settings and secrets. Add it to .gitignore."
+    manage = next(chain(folder.glob("manage.py"), sorted(folder.glob("[!.]*/manage.py"))), None)
+    source = manage.read_text(errors="replace") if manage else ""
+    if not manage or "DJANGO_SETTINGS_MODULE" not in source or b"DJANGO_SETTINGS_MODULE" in env.read_bytes():
+        return
+    if not (settings := re.search(r"""DJANGO_SETTINGS_MODULE["']\s*,\s*["']([\w.]+)""", source)):
+        yield "Set DJANGO_SETTINGS_MODULE in .env. It could not be read from manage.py."
+        return
+    lines = [f"DJANGO_SETTINGS_MODULE={settings[1]}", *[f"PYTHONPATH={manage.parent.name}"] * (manage.parent != folder)]
+    with env.open("a") as file:
+        file.write("\n" * (env.read_bytes()[-1:] not in b"\n") + "".join(f"{line}\n" for line in lines))
+    yield f"Added {' and '.join(lines)} to .env. In production, name your production settings there."
 
 
 def _compose_path(folder: Path) -> Path:

@@ -1,6 +1,7 @@
 """An app's code is imported and run as in any Python program."""
 
 import pickle
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.stack import Stack
 
 HEAD = "from passoff import function\n"
+TWINS = ("left", "right")
 
 FILES = {
     ".env": "GREETING='Hello from .env'\nexport SHADOWED=file\n",
@@ -62,15 +64,23 @@ def dynamic(form):
     }
 """,
     **{f"functions/{name}/util.py": f"class Thing:\n    word = {name!r}" for name in ("left", "right")},
+    **{f"functions/{name}/kit/data.txt": name for name in ("left", "right")},
+    **{f"functions/{name}/kit/{file}.py": "LARGEST = 1" for name in TWINS for file in ("__init__", "sizes")},
     **{
         f"functions/{name}/handler.py": HEAD
         + f"""
-import importlib, pickle, statistics
+import importlib, pickle, pkgutil, statistics
+from importlib import resources
+from unittest import mock
+from kit import sizes
 
 @function
 def {name}(form):
     by_name = pickle.loads(b"cutil\\nThing\\n.").word, importlib.import_module("util").Thing.word
-    return [*by_name, statistics.mean([1, 3])]
+    with mock.patch("kit.sizes.LARGEST", 9):
+        patched = sizes.LARGEST
+    data = resources.files("kit").joinpath("data.txt").read_text(), pkgutil.get_data("kit", "data.txt").decode()
+    return [*by_name, *data, statistics.mean([1, 3]), patched, sizes.LARGEST]
 """
         for name in ("left", "right")
     },
@@ -97,6 +107,8 @@ def configures(form): raise ValueError("seen by the operator")
 import asyncio, logging, sys
 from pydantic import BaseModel, SecretStr
 
+logging.getLogger("apart").propagate = False
+
 class Login(BaseModel):
     name: str
     password: SecretStr
@@ -106,6 +118,7 @@ def talk(form):
     print("", form.password.get_secret_value())
     print("to stderr", file=sys.stderr)
     logging.getLogger("myapp").info("logged %s", form.name)
+    logging.getLogger("apart").error("kept apart")
     logging.getLogger("myapp").debug("too fine")
     logging.getLogger(__name__).warning("own")
 
@@ -197,7 +210,21 @@ def test_a_folders_modules_are_found_in_every_usual_way(app, monkeypatch):
 
 def test_a_name_that_two_folders_have_means_the_callers_own(app):
     for name in ("left", "right", "left"):
-        assert app.run(name)["result"] == [name, name, 2]
+        assert app.run(name)["result"] == [name] * 4 + [2, 9, 1]
+
+
+def test_a_unit_test_imports_handlers_as_the_worker_does(app):
+    script = "from passoff.testing import load, run\nfor n in 'left', 'right':\n"
+    script += "    print(run(getattr(load(f'functions/{n}'), n)).result[0])"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=app.folder).split() == [b"left", b"right"]
+
+
+def test_env_can_add_to_the_path(stack):
+    stack.write("", "WORD = 'found'", "booking.py", root="apps")
+    (stack.folder / ".env").write_text("PYTHONPATH=apps")
+    del stack.env["PYTHONPATH"]
+    stack.up(stack.write("word", HEAD + "import booking\n@function\ndef word(form): return booking.WORD"))
+    assert stack.run("word")["result"] == "found"
 
 
 def test_a_folder_does_not_hide_a_library_and_sees_new_builtins(app):
@@ -224,6 +251,7 @@ def test_each_jobs_log_has_its_own_prints_and_log_lines_and_no_secret(app, name)
             ("INFO", f"printed {who} **********"),
             ("INFO", "to stderr"),
             ("INFO", f"myapp: logged {who}"),
+            ("ERROR", "apart: kept apart"),
             ("WARNING", "talks.handler: own"),
             ("INFO", "no line break"),
         ]

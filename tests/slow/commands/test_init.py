@@ -32,6 +32,13 @@ def test_running_it_again_upgrades_its_files_and_keeps_any_edit(app_folder):
     assert contents(app_folder) == before | {"docker-compose.yml.bak": edited, "functions/hello/handler.py": b"mine"}
 
 
+def test_a_django_project_one_folder_down_is_found(tmp_path):
+    (tmp_path / "backend").mkdir()
+    (tmp_path / "backend/manage.py").write_text("os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'site.dev')")
+    passoff(tmp_path, "init")
+    assert (tmp_path / ".env").read_text() == "DJANGO_SETTINGS_MODULE=site.dev\nPYTHONPATH=backend\n"
+
+
 def test_an_app_of_the_released_version_is_upgraded(tmp_path):
     (tmp_path / "docker-compose.yml").write_text("dockerfile: vendor/passoff/infra/docker/Dockerfile")
     (tmp_path / ".dockerignore").write_text("*\n!functions\n!vendor/passoff\n")

@@ -4,11 +4,28 @@ from tests.support.dev import passoff
 from tests.support.django_site import django_site
 from tests.support.stack import Stack, wait_for
 
+UNIT_TESTS = """
+from django.test import TestCase, TransactionTestCase
+from passoff.testing import load, run
+from reports.models import Report
+
+class Builds:
+    def test_it(self):
+        report = Report.objects.create(title="Fixture")
+        outcome = run(load("functions/build_report").build_report, {"report_id": report.pk})
+        self.assertEqual((outcome.exception, outcome.result), (None, "Fixture"))
+        self.assertTrue(Report.objects.get().is_ready)
+
+class InATransaction(Builds, TestCase): ...
+class Committed(Builds, TransactionTestCase): ...
+"""
 HOOKS = """
 from django.db import connection
 from passoff import around_attempt
 
 found = {}
+# Which would fail if it were used, since psycopg_pool is not installed.
+connection.settings_dict["OPTIONS"]["pool"] = True
 
 @around_attempt
 def tenant(run):
@@ -22,6 +39,7 @@ def tenant(run):
 HANDLERS = """
 import asyncio, time
 from django.db import connection, transaction
+from django.utils import timezone, translation
 from passoff import function
 from reports.models import Report
 from tests.support.ledger import gate, mark
@@ -98,6 +116,12 @@ async def counts(form, ctx):
     return await Report.objects.acount()
 
 @function
+async def localized(form, ctx):
+    translation.activate("de")
+    timezone.activate("Europe/Berlin")
+    return await ctx.step("Asking", lambda: [translation.get_language(), timezone.get_current_timezone_name()])
+
+@function
 def hooked(form, ctx): return [hooks.found[ctx.job_id], ctx.step("Asking", tenant)]
 
 @function
@@ -147,6 +171,15 @@ def test_the_bound_holds_over_processes_forks_and_async_code(app, site):
     # A job may have two, and a closed one takes a moment to go.
     assert 2 <= max(app.end(job, 90)["result"] for job in jobs) <= 8
     wait_for(lambda: site.connections() == 0)
+
+
+def test_a_step_on_another_thread_has_the_handlers_language_and_time_zone(app):
+    assert app.run("localized")["result"] == ["de", "Europe/Berlin"]
+
+
+def test_a_handler_runs_inside_a_django_tests_transaction(site):
+    (site.folder / "reports/tests.py").write_text(UNIT_TESTS)
+    site.python("manage.py", "test", "--noinput", "reports")
 
 
 def test_a_hooks_session_is_its_jobs_alone(app):
