@@ -56,6 +56,8 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(405, _("This address does not take that method."), headers=error.headers)
         case HTTPException(status_code=404):
             return Problem(404, _("There is nothing at this address."))
+        case HTTPException():  # From an app's `identify`.
+            return Problem(error.status_code, str(error.detail), headers=error.headers)
         case ClientDisconnect():
             return Problem(400, "The connection closed before the whole body had arrived.")
         case _:

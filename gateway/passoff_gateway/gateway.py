@@ -99,6 +99,7 @@ class Gateway:
                     option="@function(public=True)",
                 ),
                 headers={"www-authenticate": "Bearer"},
+                for_visitors=_("This form is private") if self._has_users else None,
             )
         return spec, None
 

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
+import signal
+import threading
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -36,12 +39,27 @@ class Mounted:
             settings = _settings()
             gateway = Gateway(Store(settings), load_token(settings), self._identify, self._functions)
             async with running(gateway):
+                _at_a_request_to_stop(gateway.waits.end_all)
                 app.set_result(create_app(gateway))
                 await asyncio.Event().wait()
         except Exception as error:
             if app.done():
                 raise
             app.set_exception(error)
+
+
+def _at_a_request_to_stop(action: Callable[[], None]) -> None:
+    """A server waits for its requests before it tells any app, and an event stream lasts as long as its job."""
+    loop = asyncio.get_running_loop()
+
+    def pass_on(servers_own: Callable[..., object], *arguments: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(action)
+        servers_own(*arguments)
+
+    for number in (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ():
+        if callable(servers_own := signal.getsignal(number)):
+            signal.signal(number, partial(pass_on, servers_own))
 
 
 def _settings() -> Settings:

@@ -6,16 +6,18 @@ from contextlib import aclosing
 from datetime import datetime
 from typing import IO, Any, Self
 from urllib.parse import quote
+from uuid import UUID
 
 import httpx
+from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from passoff.client.wires import AsyncWire
 from passoff.errors import ClientError
 from passoff.integrations import tracing
 from passoff.model.checkup import ENDS, Checkup, JobRow
-from passoff.model.options import JobOptions
-from passoff.model.posted import as_posted
+from passoff.model.options import JobOptions, owner_name
+from passoff.model.posted import JSON_PART, as_posted
 from passoff.model.tickets import looks_like_ticket, write_ticket
 
 File = IO[bytes] | tuple[str, IO[bytes] | bytes] | tuple[str, IO[bytes] | bytes, str]
@@ -43,13 +45,12 @@ class AsyncClient:
     async def close(self) -> None:
         await self._wire.close()
 
-    def ticket(self, owner: str | int, *, functions: Iterable[str] = (), expires: float = 900) -> str:
+    def ticket(self, owner: str | int | UUID, *, functions: Iterable[str] = (), expires: float = 900) -> str:
         """Opens this owner's jobs for so many seconds, and posts to these functions as that owner. Makes no request."""
         if not self._token or looks_like_ticket(self._token):
             raise TypeError("A ticket is signed with the token, so give the client that.")
-        if not (checked := JobOptions(owner=owner).owner):  # type: ignore[arg-type]
-            raise TypeError("A ticket needs an owner.")
-        return write_ticket(self._token, checked, [functions] if isinstance(functions, str) else functions, expires)
+        names = [functions] if isinstance(functions, str) else functions
+        return write_ticket(self._token, owner_name(owner), names, expires)
 
     async def submit(
         self,
@@ -63,8 +64,11 @@ class AsyncClient:
     ) -> Checkup:
         """Returns once the job is accepted. `options` are job options, such as `delay=30`.
 
-        With `files`, even an empty one, the form is sent as text and read as an HTML form is.
+        With `files`, even an empty one, a dict is sent as text and read as an HTML form is.
         """
+        if options.get("owner") is not None:
+            options["owner"] = owner_name(options["owner"])
+        is_a_model = isinstance(form, BaseModel)
         request: dict[str, Any] = {"params": _query(options), "headers": tracing.headers()}
         form = as_posted(dict(form or {}) if form is None or isinstance(form, Mapping) else form)
         if idempotency_key:
@@ -75,9 +79,11 @@ class AsyncClient:
         else:
             # Unlike a browser, this sender leaves a field out to get its default.
             request["headers"]["Passoff-Absent"] = "default"
-            request["files"] = [(name, (None, text)) for name, text in _flat(form)]
+            fields = [(JSON_PART, to_json(form).decode())] if is_a_model else _flat(form)
+            request["files"] = [(name, (None, text)) for name, text in fields]
             for name, given in files.items():
-                request["files"] += [(name, file) for file in (given if isinstance(given, list) else [given])]
+                each = f"{name.removesuffix('[]')}[]"
+                request["files"] += [(each, file) for file in given] if isinstance(given, list) else [(name, given)]
         return await self._checkup("POST", f"/f/{quote(function, safe='')}", **request)
 
     async def checkup(self, job_id: str) -> Checkup:

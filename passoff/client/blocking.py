@@ -4,6 +4,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from uuid import UUID
 
 from passoff.client.awaited import AsyncClient
 from passoff.client.wires import BlockingWire
@@ -66,7 +67,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def ticket(self, owner: str | int, *, functions: Iterable[str] = (), expires: float = 900) -> str:
+    def ticket(self, owner: str | int | UUID, *, functions: Iterable[str] = (), expires: float = 900) -> str:
         return self._logic.ticket(owner, functions=functions, expires=expires)
 
     submit = _call(AsyncClient.submit)

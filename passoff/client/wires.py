@@ -10,7 +10,16 @@ import httpx
 
 class AsyncWire:
     def __init__(self, **options: Any) -> None:
-        self._http = httpx.AsyncClient(**options)
+        self._options = options
+        self._latest: tuple[object, httpx.AsyncClient] | None = None
+
+    @property
+    def _http(self) -> httpx.AsyncClient:
+        """A connection belongs to one event loop, and a program may call `asyncio.run` again and again."""
+        loop, latest = asyncio.get_running_loop(), self._latest
+        if not latest or latest[0] is not loop:
+            latest = self._latest = loop, httpx.AsyncClient(**self._options)
+        return latest[1]
 
     async def request(self, method: str, path: str, **request: Any) -> httpx.Response:
         return await self._http.request(method, path, **request)

@@ -10,6 +10,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from passoff import hooks
+from passoff.errors import Interrupt
 from passoff.integrations.tracing import has_endpoint
 from passoff.running import running_attempt
 
@@ -34,9 +35,15 @@ def posting(function: str, headers: Mapping[str, str]) -> Iterator[str | None]:
 
 
 def _around_attempt(run: hooks.Run) -> Iterator[None]:
-    parent = _W3C.extract({"traceparent": running_attempt.get().job.config.get("trace", "")})
+    attempt = running_attempt.get()
+    parent = _W3C.extract({"traceparent": attempt.job.config.get("trace", "")})
     with _span(f"run {run.function}", parent, SpanKind.CONSUMER, _attributes(run)):
-        yield
+        try:
+            yield
+        except Interrupt:
+            if attempt.journal.ended == "failed":
+                trace.get_current_span().set_status(StatusCode.ERROR, "The job failed, as at its timeout.")
+            raise
 
 
 def _around_step(run: hooks.Run) -> Iterator[None]:

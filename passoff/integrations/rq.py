@@ -26,10 +26,10 @@ __all__ = ["RunningJob", "WorkerRecord", "current_job"]
 class WorkerRecord(rq.Worker):
     """The worker as `rq info` lists it and as RQ's commands reach it. It runs nothing."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, modules: Sequence[str]) -> None:
         client = plain_client(store.settings.redis_url)
         super().__init__([], connection=client, serializer=JSONSerializer, prepare_for_work=False)
-        self._store = store
+        self._store, self._modules = store, " ".join(modules)
         self.hostname, self.pid, self.birth_date = socket.gethostname(), os.getpid(), datetime.now(UTC)
 
     def watch(self, origins: Sequence[str]) -> None:
@@ -54,7 +54,7 @@ class WorkerRecord(rq.Worker):
         """Writes the whole of RQ's record each time, so that it comes back after a lapse."""
         pipeline = self.connection.pipeline()
         self.last_heartbeat = datetime.now(UTC)
-        pipeline.hset(self.key, mapping=self.serialize())
+        pipeline.hset(self.key, mapping={**self.serialize(), "passoff:rq": self._modules})
         self.set_state("busy" if busy else "idle", pipeline)
         worker_registration.register(self, pipeline)
         if self.queues:

@@ -4,6 +4,7 @@ import re
 import time
 from datetime import datetime
 from typing import Annotated, Self
+from uuid import UUID
 
 from pydantic import (
     AfterValidator,
@@ -90,3 +91,10 @@ def bad_options(error: ValidationError) -> dict[str, str]:
         else f"There is no option {name}. The options are {', '.join(fields)}."
         for name in names
     }
+
+
+def owner_name(given: object) -> str:
+    """The text of any other object could be the same for two users."""
+    if isinstance(given, bool) or not isinstance(given, str | int | UUID):
+        raise TypeError(f"An owner is a user's id: a str, an int or a UUID, and not a {type(given).__name__}.")
+    return str(JobOptions(owner=str(given)).owner)

@@ -11,6 +11,9 @@ from pydantic_core import to_jsonable_python
 from passoff.model.readings import put_along
 from passoff.model.rules import alias_paths
 
+JSON_PART = "_json"
+"""The first part of a multipart post, when that is a model's exact values. The other parts are its files."""
+
 
 def as_posted(form: Any) -> Any:
     """pydantic's own dump has stars for secrets, and names that the model may not read."""

@@ -15,7 +15,7 @@ local function leases()
   for _, name in ipairs(call('ZRANGE', keys.leases, 0, -1)) do
     local worker, serves = unpack(call('HMGET', keys.lease .. name, 'worker', 'serves'))
     found[#found + 1] = worker and {
-      imports = call('GET', keys.imports .. worker),
+      imports = call('GET', keys.imports .. worker), rq = call('HGET', keys.worker .. worker, 'passoff:rq'),
       worker = worker, host = call('HGET', keys.worker .. worker, 'hostname'), quiet = facts.is_quiet(name),
       serves = serves and cjson.decode(serves) or {}, running = call('ZCARD', keys.held .. name),
     } or nil

@@ -41,6 +41,8 @@ class WorkerRow(TypedDict):
     quiet: bool
     running: int
     functions: list[str]
+    rq: list[str]
+    """The modules whose plain RQ tasks it serves."""
     imports: dict[str, str]
     """The folders that it could not import, and why."""
 
@@ -73,6 +75,7 @@ class _Lease(TypedDict):
     quiet: bool
     serves: list[str]
     imports: str | Literal[False]
+    rq: str | Literal[False]
     running: int
 
 
@@ -219,6 +222,7 @@ def worker_rows(leases: list[_Lease]) -> list[WorkerRow]:
             "quiet": True,
             "running": 0,
             "functions": [],
+            "rq": (lease["rq"] or "").split(),
             "imports": imports,
         }
         worker = workers.setdefault(name, blank)

@@ -68,6 +68,11 @@ def announce(client: Redis, names: Sequence[str]) -> list[str]:
     return free
 
 
+def paused_queues(client: Redis) -> set[str]:
+    names: Any = client.smembers("passoff:paused")
+    return {name.decode(errors="replace") for name in names}
+
+
 async def find(store: Store, task_id: str) -> Checkup | None:
     if not JOB_ID.fullmatch(task_id):
         return None
@@ -116,5 +121,5 @@ def _checkup(task: _Task) -> Checkup:
         "queued_at": task["created_at"][:23] + "Z",
         "updated_at": task["changed_at"][:23] + "Z",
         "result": view.get("result") if status == "finished" else None,
-        "error": {"message": view.get("error", "Its worker stopped.")} if status == "failed" else None,
+        "error": {"message": view.get("error", "Its process or its worker stopped.")} if status == "failed" else None,
     }

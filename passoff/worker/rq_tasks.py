@@ -13,6 +13,7 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
@@ -20,6 +21,7 @@ from typing import Any, ClassVar, NoReturn
 import redis
 from pydantic_core import to_json
 from rq import Queue, Worker
+from rq.exceptions import DequeueTimeout
 from rq.job import Job
 from rq.registry import StartedJobRegistry
 from rq.scheduler import RQScheduler
@@ -31,7 +33,7 @@ from passoff.model.storage import LARGEST_INLINE
 from passoff.process import logs
 from passoff.process.lifeline import die_with_parent
 from passoff.store.connection import plain_client
-from passoff.store.rq_tasks import VIEW, announce
+from passoff.store.rq_tasks import VIEW, announce, paused_queues
 from passoff.worker.loader import enter_app, load_shared
 from passoff.worker.rq_pool import CANNOT_START
 
@@ -105,6 +107,17 @@ def _as_json(value: object, most: int) -> str | None:
     return None
 
 
+class PausableQueue(Queue):
+    @classmethod
+    def dequeue_any(cls, queues: Iterable[Queue], timeout: int | None, connection: Any, *args: Any, **kw: Any) -> Any:
+        """Waits for a second at a time, so that a pause is noticed."""
+        paused = paused_queues(connection)
+        if going := [queue for queue in queues if queue.name not in paused]:
+            return super().dequeue_any(going, 1, connection, *args, **kw)
+        time.sleep(1)
+        raise DequeueTimeout
+
+
 class LeasedWorker(Worker):
     """RQ gives a task up a minute and a half after its last heartbeat. This gives it up after a lease."""
 
@@ -168,11 +181,12 @@ def main(orders: dict[str, Any]) -> None:
         sys.exit(CANNOT_START)
     Task.modules, LeasedWorker.lease = orders["rq"], max(lease, 3)
     options = {"connection": client, "job_class": Task, "serializer": orders["rq_serializer"]}
-    queues = [Queue(name, **options) for name in names]
+    queues: list[Queue] = [PausableQueue(name, **options) for name in names]
     if orders["is_keeper"]:
         log.info("Serving the RQ tasks of %s from %s", ", ".join(orders["rq"]), ", ".join(names))
         _keep(queues, lease)
-    LeasedWorker(queues, job_monitoring_interval=max(lease // 4, 1), **options).work(logging_level="WARNING")
+    worker = LeasedWorker(queues, queue_class=PausableQueue, job_monitoring_interval=max(lease // 4, 1), **options)
+    worker.work(logging_level="WARNING")
 
 
 if __name__ == "__main__":

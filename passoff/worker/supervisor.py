@@ -49,7 +49,7 @@ class Supervisor:
         self, store: Store, orders: dict[str, Any], ready_file: Path | None, first: ForkedProcess | None
     ) -> None:
         self._store, self._settings = store, store.settings
-        self._record = WorkerRecord(store)
+        self._record = WorkerRecord(store, orders["rq"])
         self._orders = orders | {"worker": self._record.name}
         self._ready_file, self._first = ready_file, first
         self._pool = Pool(orders["processes"])

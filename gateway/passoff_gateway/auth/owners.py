@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
+from uuid import UUID
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -13,7 +14,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from passoff.model.messages import _
-from passoff.model.options import JobOptions
+from passoff.model.options import owner_name
 from passoff.model.spec import FunctionSpec
 from passoff.model.tickets import Ticket, looks_like_ticket, read_ticket
 from passoff_gateway.addresses import address_of
@@ -23,7 +24,7 @@ from passoff_gateway.links import link
 from passoff_gateway.problems import Problem
 from passoff_gateway.replies import PRIVATE, wants_page
 
-Identify = Callable[[Request], Awaitable[str | int | None] | str | int | None]
+Identify = Callable[[Request], Awaitable[str | int | UUID | None] | str | int | UUID | None]
 
 COOKIE = "passoff_ticket"
 BAD_TICKET = _("This link has expired, or is not meant for this form. Go back to the site, and open it again.")
@@ -75,7 +76,8 @@ class Owners:
             identify(request) if inspect.iscoroutinefunction(identify) else await run_in_threadpool(identify, request)
         )
         name = await found if inspect.isawaitable(found) else found
-        return None if name is None or name == "" else JobOptions(owner=str(name)).owner
+        # False is what `user.is_authenticated and user.id` gives.
+        return None if name is None or name is False or name == "" else owner_name(name)
 
 
 def sent_ticket(request: Request) -> str | None:

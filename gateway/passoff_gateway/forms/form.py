@@ -10,11 +10,12 @@ from pydantic_core import to_json
 
 from passoff.model.checkup import FORM_REFUSED
 from passoff.model.field_errors import FILE_NEEDED, Path, first_of_each_field
+from passoff.model.posted import JSON_PART
 from passoff.model.readings import Reading
 from passoff.model.spec import FunctionSpec
 from passoff.upload import read_reference
 from passoff_gateway.forms.body import Body
-from passoff_gateway.forms.names import Sent, arrange
+from passoff_gateway.forms.names import Sent, arrange, split_name
 from passoff_gateway.forms.reader import Reader
 from passoff_gateway.forms.shape import Shapes
 from passoff_gateway.forms.text import read_json
@@ -48,6 +49,10 @@ class Form:
         if isinstance(body.content, bytes):
             value = read_json(body.content, body.charset, self._place)
             key = value.pop(KEY_FIELD, None) if isinstance(value, dict) else None
+        elif body.from_program and body.content and body.content[0][0] == JSON_PART:
+            value, key = read_json(body.content[0][1].encode(), "utf-8", self._place), None
+            for name, file in body.content[1:]:
+                _put_file(value, *split_name(name, self.shape.names), file)
         else:
             reader = Reader(_OF_PROGRAMS if body.from_program else self._locale, absent_is_default=body.from_program)
             sent = arrange(body.content, self.shape.names)
@@ -60,6 +65,15 @@ class Form:
         if violations := violations + self.shape.validator.violations(to_json(value)):
             raise Problem(422, FORM_REFUSED, errors=first_of_each_field(violations))
         return Filled(value, str(key) if key else None, readings)
+
+
+def _put_file(form: Any, path: list[str], is_listed: bool, file: str) -> None:
+    try:
+        for step in path[:-1]:
+            form = form[int(step)] if isinstance(form, list) else form.setdefault(step, {})
+        form[path[-1]] = [*(form.get(path[-1]) or ()), file] if is_listed else file
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise Problem(400, f"The form in {JSON_PART} has no place for one of the files.") from None
 
 
 def _forged_files(value: Any, path: Path) -> Iterator[Violation]:

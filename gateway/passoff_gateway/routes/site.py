@@ -20,7 +20,9 @@ _ACCEPTS_GZIP = re.compile(r"gzip(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORECA
 
 async def index(gateway: Gateway, request: Request) -> Response:
     trusted = gateway.has_token(request)
-    specs = sorted((spec for spec in await gateway.store.catalog.all() if spec.public or trusted), key=lambda s: s.name)
+    own = owner.functions if not trusted and (owner := await gateway.owners.of(request)) else ()
+    specs = sorted(await gateway.store.catalog.all(), key=lambda spec: spec.name)
+    specs = [spec for spec in specs if spec.public or trusted or spec.name in own]
     if wants_page(request):
         return gateway.pages.index(specs)
     listed = [

@@ -74,7 +74,11 @@ def show_overview(overview: Report) -> None:
 
 
 def _state(worker: WorkerRow) -> str:
-    return "quiet" if worker["quiet"] else "up" if worker["functions"] else "takes no jobs: see its log"
+    if worker["quiet"]:
+        return "quiet"
+    if worker["rq"]:
+        return f"up, and serves the RQ tasks of {', '.join(worker['rq'])}"
+    return "up" if worker["functions"] else "takes no jobs: see its log"
 
 
 def _obstacles(queue: QueueRow) -> str:

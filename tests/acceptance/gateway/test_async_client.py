@@ -24,6 +24,7 @@ class Order(BaseModel):
 
 class Scanned(Order):
     scan: Upload
+    more: list[Upload]
 
 
 class Receipt(BaseModel):
@@ -38,8 +39,8 @@ def order(form: Order, ctx: Context) -> Receipt:
 
 
 @function
-def scanned(form: Scanned) -> list[str]:
-    return [str(form.lines[0].price), form.scan.open().read().decode()]
+def scanned(form: Scanned) -> list[str | None]:
+    return [str(form.lines[0].price), form.note, *(each.open().read().decode() for each in (form.scan, *form.more))]
 
 
 ORDER = Order(dueDate=date(2027, 3, 4), password="hunter2", lines=[Line(unitPrice="1.10")] * 2, note=None)
@@ -80,11 +81,16 @@ async def test_the_async_client_takes_a_model_and_follows_its_jobs_side_by_side(
 @in_a_loop
 async def test_the_blocking_client_takes_a_model_with_files_even_inside_an_event_loop(app):
     with Client(app.url, TOKEN) as client:
-        job = client.submit("scanned", ORDER, files={"scan": ("scan.txt", b"scanned")})
-        assert client.wait(job["id"], 30)["result"] == ["1.10", "scanned"]
+        job = client.submit("scanned", ORDER, files={"scan": ("scan.txt", b"scanned"), "more": [("a.txt", b"a")]})
+        assert client.wait(job["id"], 30)["result"] == ["1.10", None, "scanned", "a"]
+
+
+def test_one_async_client_serves_one_event_loop_after_another(app):
+    client = AsyncClient(app.url, TOKEN)
+    assert all("functions" in asyncio.run(client.get("/")) for _ in range(2))
 
 
 def test_openapi_describes_the_result(app):
     schemas = app.http.get("/openapi.json").json()["components"]["schemas"]
     assert schemas["order.result"]["properties"].keys() == {"total", "facts"}
-    assert schemas["scanned.result"]["items"] == {"type": "string"}
+    assert schemas["scanned.result"]["type"] == "array"

@@ -60,6 +60,7 @@ def app():
             with suppress(httpx.TransportError):
                 return httpx.get(f"{stack.site}/tasks/readyz", trust_env=False).is_success
 
+        stack.answers = answers
         wait_for(answers)
         yield stack
 
@@ -127,3 +128,11 @@ def test_the_address_in_an_owners_browser_opens_nothing_in_another(app, open_pag
     assert open_page(f"{app.url}/").goto(grace.url).status == 404
     app.open_gate("grace")
     assert download(grace, "export.txt") == ("export.txt", b"For grace")
+
+
+def test_an_open_stream_does_not_keep_the_app_from_stopping(app):
+    server, job = app.workers[0], app.post("export", title="never")
+    with httpx.stream("GET", f"{app.site}/tasks/checkup/{job}/events", trust_env=False):
+        server.stop()
+    server.start()
+    wait_for(app.answers)

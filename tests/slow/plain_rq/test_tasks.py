@@ -124,7 +124,7 @@ def test_a_stop_waits_for_the_running_task_past_the_grace():
         job = stack.queue.enqueue("myapp.tasks.count", 1, str(stack.folder / "gate-stop"))
         wait_for(lambda: job.get_meta())
         worker.popen.terminate()
-        wait_for(lambda: not any("worker.job_process" in " ".join(each.cmdline()) for each in worker.children()))
+        wait_for(lambda: "Stopping" in worker.output and not stack.redis.client.zcard("passoff:leases"))
         stack.open_gate("stop")
         assert (worker.popen.wait(30), job.return_value()) == (0, {"counted": 1})
 
@@ -160,6 +160,18 @@ def test_a_task_has_a_checkup_that_needs_the_token_and_outlasts_the_lease(app):
     app.open_gate("count")
     assert '"result":{"counted":3}' in app.http.get(f"/checkup/{job.id}/events").text
     assert app.end(app.queue.enqueue("myapp.tasks.flaky", 1).id)["error"] == {"message": "ValueError: Try 1"}
+
+
+def test_a_paused_queue_starts_no_task():
+    with rq_app() as stack:
+        stack.gateway()
+        first, second = (Queue(name, stack.redis.client).enqueue("myapp.tasks.flaky", 0) for name in ("high", "low"))
+        assert stack.http.post("/admin/queues/high/pause").status_code == 303
+        serve(stack, "--queue", "high", "--queue", "low", "--processes", 1)
+        assert (ended(second).return_value(), first.get_status()) == (1, "queued")
+        stack.http.post("/admin/queues/high/resume")
+        assert ended(first).return_value() == 1
+        wait_for(lambda: [worker["rq"] for worker in stack.http.get("/status").json()["workers"]] == [["myapp.tasks"]])
 
 
 def test_only_the_named_modules_functions_run(app):
