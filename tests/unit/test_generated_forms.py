@@ -149,7 +149,7 @@ async def round_trip(seed, pages, languages):
     assert as_handled(adapter, spec, filled).model_dump() == expected.model_dump(), (seed, page.body())
 
     # As it comes back from a refusal in the worker, and is sent again untouched.
-    page = HtmlForm(pages.failed_form(spec, form.shape, filled.value, []).body.decode())
+    page = HtmlForm(pages.failed_form(spec, form.shape, "/", filled.value, []).body.decode())
     again = as_handled(adapter, spec, await post(form, spec, page))
     assert again.model_dump() == expected.model_dump(), (seed, page.body())
 
