@@ -100,6 +100,7 @@ services:
     command: passoff worker --role shared --concurrency ${PASSOFF_CONCURRENCY:-100} --ready-file /tmp/ready
     environment:
       <<: *settings
+      PASSOFF_PUBLIC_URL: &public-url ${PASSOFF_PUBLIC_URL:-http://127.0.0.1:8000}
       PASSOFF_DB_CONNECTIONS:
       PARTNER_URL: # functions/signup
       SIGNUP_DB: # functions/signup
@@ -127,6 +128,7 @@ services:
     cap_add: [DAC_OVERRIDE]
     environment:
       <<: *settings
+      PASSOFF_PUBLIC_URL: *public-url
       PASSOFF_IDLE:
     volumes:
       - ${PASSOFF_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock

@@ -7,9 +7,10 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import psutil
 import uvloop
 
-from benchmarks.rig import FUNCTIONS, fresh, peer, plain_gateway, post_all
+from benchmarks.rig import FUNCTIONS, fresh, megabytes, peer, plain_gateway, post_all
 from benchmarks.workers import RQ
 from tests.support.stack import wait_for
 
@@ -36,6 +37,42 @@ def first_step(is_ours):
             time.sleep(0.05)
             waits.append(wait_for(stack.rq_job(job).return_value) - sent)
         return _spread(waits[5:])
+
+
+def answer_to_step():
+    with fresh() as stack:
+        stack.up(FUNCTIONS)
+        waits = []
+        for _ in range(105):
+            url = stack.question(job := stack.post("asking"))["url"]
+            request = stack.http.build_request("POST", url, json={})
+            time.sleep(0.03)
+            sent = time.time()
+            stack.http.send(request)
+            time.sleep(0.03)
+            waits.append(stack.end(job)["result"] - sent)
+        return _spread(waits[5:])
+
+
+def idle_beside_waiting(count):
+    """A worker that is started once they all wait, so that none of its memory is left from running them."""
+    with fresh() as stack:
+        worker, client = stack.worker(FUNCTIONS), stack.redis.client
+        for _ in range(count // 10_000):
+            post_all(stack, "asking", [{}] * 10_000)
+        wait_for(lambda: client.zcard("rq:scheduled:asking") == count, 600)
+        ran_them = megabytes(worker)
+        worker.stop()
+        worker = stack.worker(FUNCTIONS)
+        time.sleep(3)
+
+        def seconds():
+            return sum(sum(each.cpu_times()[:2]) for each in (psutil.Process(worker.pid), *worker.children()))
+
+        before = seconds()
+        time.sleep(10)
+        figures = {"MB": megabytes(worker), "CPU ms a second": (seconds() - before) * 100, "MB after running": ran_them}
+        return figures | {"Redis MB": client.info("memory")["used_memory"] / 1e6}
 
 
 async def _watch(port, job, offset, polls, lags):
@@ -79,5 +116,7 @@ def step_to_watcher(polls):
 
 BENCHMARKS = {
     "first-step": {"Passoff": partial(first_step, True), "Starlette + RQ": partial(first_step, False)},
+    "answer": {"Passoff": answer_to_step},
+    "waits": {"100,000 waiting": partial(idle_beside_waiting, 100_000), "None": partial(idle_beside_waiting, 0)},
     "watchers": {"Events": partial(step_to_watcher, False), "Polling each second": partial(step_to_watcher, True)},
 }

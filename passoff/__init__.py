@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from passoff.closing import Outcome, undoable
 from passoff.context import AsyncContext, Context
 from passoff.definition import function
-from passoff.errors import ClientError, Fail, ItemError, RetryAfter
+from passoff.errors import CallFailed, ClientError, Fail, ItemError, RetryAfter, WaitTimeout
 from passoff.hooks import Run, around_attempt, around_step
 from passoff.limits import limit
 from passoff.model.request import Request
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "AsyncContext",
+    "CallFailed",
     "Client",
     "ClientError",
     "Context",
@@ -29,6 +30,7 @@ __all__ = [
     "RetryAfter",
     "Run",
     "Upload",
+    "WaitTimeout",
     "around_attempt",
     "around_step",
     "current",

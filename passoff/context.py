@@ -7,6 +7,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 from passoff.errors import ItemError
 from passoff.model.request import Request
+from passoff.model.waits import DEFAULT_TIMEOUT
 from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.outputs import Content
@@ -54,6 +55,14 @@ class _Context:
     def publish(self, **values: object) -> None:
         """Adds early results to the checkup's `data`."""
         self._attempt.report(self._attempt.journal.publish, values)
+
+    def stream(self, text: str) -> None:
+        """Adds to the text that the job's readers see as it comes. A step that runs again takes its own part back."""
+        self._attempt.report(self._attempt.stream, text)
+
+    def signal_url(self, name: str) -> str:
+        """The address that delivers the signal of this name. Whoever has it can send that signal, and no more."""
+        return self._attempt.signal_url(name)
 
 
 class Context(_Context):
@@ -110,6 +119,31 @@ class Context(_Context):
     def submit(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> str:
         """Queues another job, once across attempts, and returns its id."""
         return drive(self._call(self._attempt.submit(name, function, form, options)))
+
+    @overload
+    def wait_for(self, name: str, *, timeout: float = DEFAULT_TIMEOUT) -> dict[str, Any]: ...
+    @overload
+    def wait_for(self, name: str, model: type[R], *, timeout: float = DEFAULT_TIMEOUT) -> R: ...
+    def wait_for(self, name: str, model: Any = dict, *, timeout: float = DEFAULT_TIMEOUT) -> Any:
+        """Returns the first signal of this name that the model takes, or raises `WaitTimeout`."""
+        return drive(self._call(self._attempt.signals.wait("signal", name, model, timeout, None, None)))
+
+    def ask(
+        self, name: str, model: type[R], *, show: Any = None, defaults: Any = None, timeout: float = DEFAULT_TIMEOUT
+    ) -> R:
+        """Shows the model's form to the job's sender, under `name` and `show`. Raises `WaitTimeout`."""
+        answer: R = drive(self._call(self._attempt.signals.wait("question", name, model, timeout, show, defaults)))
+        return answer
+
+    @overload
+    def call(self, name: str, function: Callable[..., Awaitable[R]], form: Any, **options: Any) -> R: ...
+    @overload
+    def call(self, name: str, function: Callable[..., R], form: Any, **options: Any) -> R: ...
+    @overload
+    def call(self, name: str, function: str, form: Any, **options: Any) -> Any: ...
+    def call(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> Any:
+        """Runs another function as a job of its own, and returns its result or raises `CallFailed`."""
+        return drive(self._call(self._attempt.call_function(name, function, form, options)))
 
     def sleep(self, name: str, seconds: float) -> None:
         """Waits without holding a worker's slot, across restarts."""
@@ -174,6 +208,31 @@ class AsyncContext(_Context):
     async def submit(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> str:
         """Queues another job, once across attempts, and returns its id."""
         return await self._call(self._attempt.submit(name, function, form, options))
+
+    @overload
+    async def wait_for(self, name: str, *, timeout: float = DEFAULT_TIMEOUT) -> dict[str, Any]: ...
+    @overload
+    async def wait_for(self, name: str, model: type[R], *, timeout: float = DEFAULT_TIMEOUT) -> R: ...
+    async def wait_for(self, name: str, model: Any = dict, *, timeout: float = DEFAULT_TIMEOUT) -> Any:
+        """Returns the first signal of this name that the model takes, or raises `WaitTimeout`."""
+        return await self._call(self._attempt.signals.wait("signal", name, model, timeout, None, None))
+
+    async def ask(
+        self, name: str, model: type[R], *, show: Any = None, defaults: Any = None, timeout: float = DEFAULT_TIMEOUT
+    ) -> R:
+        """Shows the model's form to the job's sender, under `name` and `show`. Raises `WaitTimeout`."""
+        answer: R = await self._call(self._attempt.signals.wait("question", name, model, timeout, show, defaults))
+        return answer
+
+    @overload
+    async def call(self, name: str, function: Callable[..., Awaitable[R]], form: Any, **options: Any) -> R: ...
+    @overload
+    async def call(self, name: str, function: Callable[..., R], form: Any, **options: Any) -> R: ...
+    @overload
+    async def call(self, name: str, function: str, form: Any, **options: Any) -> Any: ...
+    async def call(self, name: str, function: str | Callable[..., Any], form: Any, **options: Any) -> Any:
+        """Runs another function as a job of its own, and returns its result or raises `CallFailed`."""
+        return await self._call(self._attempt.call_function(name, function, form, options))
 
     async def sleep(self, name: str, seconds: float) -> None:
         """Waits without holding a worker's slot, across restarts."""

@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from passoff.closing import Outcome, takes_one_argument
+from passoff.errors import Misuse
 from passoff.model.annotations import parameters_of, resolved, signature_of
 from passoff.model.cron import next_tick
 from passoff.model.schema import form_schema
@@ -79,13 +81,25 @@ class Definition:
         hint = parameters_of(self.handler)[0].annotation
         return TypeAdapter(dict if hint is inspect.Parameter.empty else resolved(hint, self.handler))
 
+    @cached_property
+    def _result(self) -> TypeAdapter[Any]:
+        return TypeAdapter(resolved(signature_of(self.handler).return_annotation, self.handler))
+
     def _result_schema(self) -> dict[str, Any] | None:
         """None unless its annotation is one that pydantic can describe."""
         try:
-            result: TypeAdapter[Any] = TypeAdapter(resolved(signature_of(self.handler).return_annotation, self.handler))
-            return result.json_schema(mode="serialization") or None
+            return self._result.json_schema(mode="serialization") or None
         except Exception:
             return None
+
+    def read_result(self, result_json: bytes) -> Any:
+        """For a job that has called this function: as its annotation says, or with none as JSON values."""
+        if not self.spec.result_schema:
+            return from_json(result_json)
+        try:
+            return self._result.validate_json(result_json, by_name=True)
+        except ValidationError:
+            raise Misuse(f"The result of {self.spec.name} is not what its return annotation says.") from None
 
     @cached_property
     def spec(self) -> FunctionSpec:

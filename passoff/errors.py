@@ -8,6 +8,18 @@ class Fail(Exception):
     """Ends the job with no retry. The visitor sees the message."""
 
 
+class WaitTimeout(Fail):
+    """No signal or answer came in time."""
+
+
+class CallFailed(Fail):
+    """The job that `ctx.call` ran did not finish. The message is that job's own, for the visitor."""
+
+    def __init__(self, message: str, status: str = "failed", job_id: str = "") -> None:
+        super().__init__(message)
+        self.status, self.job_id = status, job_id
+
+
 class RetryAfter(Exception):
     """Tries again after this many seconds, without spending a retry."""
 

@@ -69,6 +69,10 @@ class Language:
             said["error"] = error = error | {"message": self.say(error["message"])}
             if "errors" in error:
                 error["errors"] = self.errors(error["errors"])
+        if question := job.get("question"):
+            said["question"] = question = question | {"name": self.say(question["name"])}
+            if "errors" in question:
+                question["errors"] = self.errors(question["errors"])
         return said
 
     def _shown(self, value: Any) -> object:

@@ -18,10 +18,12 @@ def link(path: str) -> str:
 
 def with_links(job: Checkup) -> Checkup:
     """A job stores its downloads' paths with no prefix, since that can change."""
-    if not _prefix.get() or not (job["result"] or job["data"]):
+    if not _prefix.get() or not (job["result"] or job["data"] or "question" in job):
         return job
     files = f"/jobs/{job['id']}/files/"
     linked: Checkup = from_json(to_json(job).replace(f'"{files}'.encode(), f'"{link(files)}'.encode()))
+    if "question" in linked:
+        linked["question"]["url"] = link(linked["question"]["url"])
     return linked
 
 

@@ -9,7 +9,7 @@ from passoff_gateway.admin import routes as admin
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.openapi.document import openapi
 from passoff_gateway.pages import assets
-from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, site
+from passoff_gateway.routes import downloads, events, functions, jobs, metrics, operator, probes, signals, site
 
 Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 
@@ -30,6 +30,10 @@ ROUTES: list[tuple[str, list[str], Endpoint]] = [
     ("/jobs/{id}/files/{name}", ["GET"], downloads.download),
     ("/jobs/{id}/files.zip", ["GET"], downloads.download_all),
     ("/checkup/{id}/result", ["GET"], jobs.result),
+    ("/checkup/{id}/question", ["GET"], jobs.question),
+    ("/jobs/{id}/answers/{key}", ["GET", "POST"], signals.answer),
+    ("/jobs/{id}/signals/{name:path}", ["POST"], signals.by_name),
+    ("/signals/{token}", ["GET", "POST"], signals.by_address),
     ("/passoff.js", ["GET"], site.script),
     ("/jobs", ["GET", "DELETE"], operator.jobs),
     ("/jobs/{id}/log", ["GET"], operator.log),

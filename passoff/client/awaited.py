@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 from passoff.client.wires import AsyncWire
 from passoff.errors import ClientError
 from passoff.integrations import tracing
-from passoff.model.checkup import ENDS, Checkup, JobRow
+from passoff.model.checkup import ENDS, Checkup, JobRow, Question
 from passoff.model.options import JobOptions, owner_name
 from passoff.model.posted import JSON_PART, as_posted
 from passoff.model.tickets import looks_like_ticket, write_ticket
@@ -68,23 +68,26 @@ class AsyncClient:
         """
         if options.get("owner") is not None:
             options["owner"] = owner_name(options["owner"])
-        is_a_model = isinstance(form, BaseModel)
-        request: dict[str, Any] = {"params": _query(options), "headers": tracing.headers()}
-        form = as_posted(dict(form or {}) if form is None or isinstance(form, Mapping) else form)
+        request = _body(form, files) | {"params": _query(options)}
         if idempotency_key:
             request["headers"]["Idempotency-Key"] = idempotency_key
-        if files is None:
-            request["content"] = to_json(form)
-            request["headers"]["Content-Type"] = "application/json"
-        else:
-            # Unlike a browser, this sender leaves a field out to get its default.
-            request["headers"]["Passoff-Absent"] = "default"
-            fields = [(JSON_PART, to_json(form).decode())] if is_a_model else _flat(form)
-            request["files"] = [(name, (None, text)) for name, text in fields]
-            for name, given in files.items():
-                each = f"{name.removesuffix('[]')}[]"
-                request["files"] += [(each, file) for file in given] if isinstance(given, list) else [(name, given)]
         return await self._checkup("POST", f"/f/{quote(function, safe='')}", **request)
+
+    async def signal(
+        self, job_id: str, name: str, data: Any = None, *, files: Mapping[str, File | list[File]] | None = None
+    ) -> bool:
+        """Delivers a signal, or answers the job's own question of that name. Returns False for a repeat."""
+        return await self._deliver(f"/jobs/{quote(job_id, safe='')}/signals/{quote(name, safe='')}", data, files)
+
+    async def answer(
+        self, question: Question, form: Any = None, *, files: Mapping[str, File | list[File]] | None = None
+    ) -> bool:
+        """Answers the `question` of a checkup. Returns False if it has been answered already."""
+        return await self._deliver(_from_the_root(question["url"]), form, files)
+
+    async def _deliver(self, path: str, form: Any, files: Mapping[str, File | list[File]] | None) -> bool:
+        reply: Any = await self._checkup("POST", path, **_body(form, files))
+        return bool(reply["status"] == "accepted")
 
     async def checkup(self, job_id: str) -> Checkup:
         return await self._checkup("GET", f"/checkup/{quote(job_id, safe='')}")
@@ -162,10 +165,7 @@ class AsyncClient:
 
     async def download(self, path: str, into: IO[bytes]) -> None:
         """Writes the file at a path from `ctx.save`."""
-        # It starts with the gateway's public prefix, which this client's address may or may not have.
-        async for chunk in self._stream(
-            "/" + "/".join(path.split("/")[-4:]) if "/files/" in path else path, self._timeout
-        ):
+        async for chunk in self._stream(_from_the_root(path) if "/files/" in path else path, self._timeout):
             into.write(chunk)
 
     async def _events(self, job_id: str, timeout: float) -> AsyncGenerator[Checkup, None]:
@@ -196,6 +196,26 @@ class AsyncClient:
 
     def _unreachable(self, error: Exception) -> ClientError:
         return ClientError(None, f"No answer from the gateway at {self._url.netloc.decode()}: {error}")
+
+
+def _from_the_root(path: str) -> str:
+    """It starts with the gateway's public prefix, which a client's address may or may not have."""
+    return "/" + "/".join(path.split("/")[-4:])
+
+
+def _body(form: Any, files: Mapping[str, File | list[File]] | None) -> dict[str, Any]:
+    is_a_model = isinstance(form, BaseModel)
+    form = as_posted(dict(form or {}) if form is None or isinstance(form, Mapping) else form)
+    if files is None:
+        return {"content": to_json(form), "headers": tracing.headers() | {"Content-Type": "application/json"}}
+    fields = [(JSON_PART, to_json(form).decode())] if is_a_model else _flat(form)
+    parts: list[Any] = [(name, (None, text)) for name, text in fields]
+    for name, given in files.items():
+        parts += (
+            [(f"{name.removesuffix('[]')}[]", file) for file in given] if isinstance(given, list) else [(name, given)]
+        )
+    # Unlike a browser, this sender leaves a field out to get its default.
+    return {"files": parts, "headers": tracing.headers() | {"Passoff-Absent": "default"}}
 
 
 def _accepted(reply: httpx.Response) -> httpx.Response:

@@ -71,6 +71,8 @@ class Client:
         return self._logic.ticket(owner, functions=functions, expires=expires)
 
     submit = _call(AsyncClient.submit)
+    signal = _call(AsyncClient.signal)
+    answer = _call(AsyncClient.answer)
     checkup = _call(AsyncClient.checkup)
     cancel = _call(AsyncClient.cancel)
     retry = _call(AsyncClient.retry)

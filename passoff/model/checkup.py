@@ -29,6 +29,23 @@ class JobError(TypedDict):
     errors: NotRequired[list[FieldError]]
 
 
+class Question(TypedDict):
+    name: str
+    url: str
+    schema: dict[str, Any]
+    defaults: Any
+    show: Any
+    errors: NotRequired[list[FieldError]]
+
+
+class TextChange(TypedDict):
+    """Cut the text at `at` characters, and then add `text`."""
+
+    at: int
+    text: str
+    id: NotRequired[int]
+
+
 class Checkup(TypedDict):
     id: str
     function: str
@@ -47,6 +64,8 @@ class Checkup(TypedDict):
     result: Any
     error: JobError | None
     undo: NotRequired[Literal["running", "done", "failed"]]
+    question: NotRequired[Question]
+    text: NotRequired[TextChange]
     cancelable: NotRequired[bool]
     redirect: NotRequired[str]
     ids: NotRequired[list[str]]

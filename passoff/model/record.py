@@ -28,6 +28,7 @@ from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.spec import FunctionSpec
 from passoff.model.storage import KIB
 from passoff.model.times import millis
+from passoff.model.waits import Caller, OpenWait
 
 FORMAT = 2
 
@@ -40,7 +41,7 @@ _IGNORABLE_EXPIRES = 60
 
 Stage = Literal["queued", "scheduled", "started", "deferred", "finished", "failed", "canceled", "skipped"]
 """A checkup's status, or `deferred` for a job that waits for its forks."""
-Why = Literal["delay", "retry", "later", "sleep", "lingering", "alone", "crash", "restart", "stopped", "aside"]
+Why = Literal["delay", "retry", "later", "sleep", "wait", "lingering", "alone", "crash", "restart", "stopped", "aside"]
 
 
 class ForkConfig(TypedDict):
@@ -98,6 +99,7 @@ class JobConfig(TypedDict, total=False):
     """Only the token can cancel it."""
     fork: ForkConfig
     closes: Closes
+    caller: Caller
     uid: str
     """For a job that stock RQ made, whose id may be guessed or used again. It names the job's steps and files."""
     created_at: str
@@ -160,6 +162,14 @@ class JobState(TypedDict, total=False):
     parked: str
     """The execution of an attempt that waits in place."""
 
+    # See signals.lua and text.lua.
+    waits: dict[str, OpenWait]
+    has_signals: bool
+    secrets_keep: int
+    """As in the config, once a signal has brought secrets."""
+    pieces: int
+    """Of its streamed text."""
+
     # Failures.
     crashes: int
     own_crashes: int
@@ -210,7 +220,7 @@ class StepFacts(TypedDict, total=False):
     attempt: int
     began: float
     ended: float
-    kind: Literal["sleep", "map", "submit"]
+    kind: Literal["sleep", "map", "submit", "signal", "question", "call"]
     error: str
     at: float
     """When it ended, exactly, if it may have run beside others."""

@@ -34,6 +34,13 @@ def form_schema(form: TypeAdapter[Any]) -> Schema:
     return form.json_schema(schema_generator=_FormSchema)
 
 
+def without_keywords(schema: Any) -> Any:
+    """For other programs."""
+    if isinstance(schema, dict):
+        return {name: without_keywords(inner) for name, inner in schema.items() if name not in KEYWORDS}
+    return [*map(without_keywords, schema)] if isinstance(schema, list) else schema
+
+
 def is_secret(schema: Schema) -> bool:
     keys = schema.get("propertyNames") or {}
     return schema.get("format") == "password" or schema.get("writeOnly") is True or keys.get("writeOnly") is True

@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from passoff.runtime.steps import Step, Steps, field_of
-from passoff.runtime.waits import Pause
 
 _PATIENCE = 5.0
 
@@ -51,9 +50,6 @@ class AsyncSteps(Steps):
         if seconds := self.journal.stored.get(f"canceled:{field}"):
             await asyncio.sleep(float(seconds) + _PATIENCE)
 
-    async def wait(self, field: str, pause: Pause) -> None:
-        await self._noting_cancel(field, super().wait(field, pause))
-
     def _callable(self, step: Step) -> Callable[..., Any]:
         return step.watch.wrap(step.fn) if step.watch else step.fn
 
@@ -65,9 +61,8 @@ class AsyncSteps(Steps):
         self.tasks[task] = step
         task.add_done_callback(self._ended)
         try:
-            outcome = await (
-                self._to_its_end(task) if step.undo else self._noting_cancel(step.field, asyncio.shield(task))
-            )
+            with self.noting_cancel(step.field):
+                outcome = await (self._to_its_end(task) if step.undo else asyncio.shield(task))
         except asyncio.CancelledError:
             if not self.journal.is_over and not step.undo:
                 task.cancel()
@@ -88,10 +83,11 @@ class AsyncSteps(Steps):
                 self._put_off.setdefault(asyncio.current_task(), time.monotonic() - began)
         return task.result()
 
-    async def _noting_cancel(self, field: str, work: Awaitable[Any]) -> Any:
+    @contextmanager
+    def noting_cancel(self, field: str) -> Iterator[None]:
         began = time.monotonic()
         try:
-            return await work
+            yield
         except asyncio.CancelledError:
             if not self.journal.is_over:
                 self._canceled[field] = time.monotonic() - began

@@ -18,7 +18,7 @@ from passoff.model.messages import _
 from passoff.model.record import ClaimedJob, read_form, read_readings
 from passoff.model.request import Request
 from passoff.model.storage import LARGEST_INLINE
-from passoff.running import protected
+from passoff.running import protected, running_step
 from passoff.runtime import forms
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.base import BaseAttempt, Host, log
@@ -27,9 +27,11 @@ from passoff.runtime.closer import Closer
 from passoff.runtime.failures import find, text_of, trace_of
 from passoff.runtime.maps import Maps
 from passoff.runtime.outputs import Outputs
+from passoff.runtime.signals import Signals
 from passoff.runtime.steps import Steps
 from passoff.runtime.stopping import AsyncStopper, Stopper
 from passoff.runtime.submits import submit
+from passoff.runtime.text import Text, author_of
 from passoff.runtime.undos import Undos
 from passoff.runtime.validation import validate
 from passoff.runtime.values import MAX_RESULT, as_json
@@ -82,6 +84,10 @@ class Attempt(BaseAttempt):
     def maps(self) -> Maps:
         return Maps(self.definition.handler, self.job, self.journal, self.storage, self.steps)
 
+    @property
+    def signals(self) -> Signals:
+        return Signals(self, self.steps)
+
     @cached_property
     def closer(self) -> Closer:
         return Closer(self.definition, self.steps, self.call)
@@ -114,6 +120,19 @@ class Attempt(BaseAttempt):
     async def submit(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> str:
         return await submit(self, self.steps, name, function, form, options)
 
+    async def call_function(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> Any:
+        return await self.signals.call(name, function, form, options)
+
+    def stream(self, text: str) -> None:
+        if not self.journal.ended:
+            self.steps.text.add(author_of(running_step.get()), text)
+
+    def signal_url(self, name: str) -> str:
+        try:
+            return self.signals.address(name)
+        except Misuse as misuse:
+            self._refuse(misuse)
+
     async def call(self, operation: Coroutine[Any, Any, R]) -> R:
         try:
             try:
@@ -137,6 +156,8 @@ class Attempt(BaseAttempt):
         if job.attempt > 1 or job.closes or "inline" in job.state:
             await journal.load()
             self.steps.resume()
+            if not job.closes:
+                await self.steps.text.load(job.state.get("pieces", 0))
         else:
             journal.progress.end_replay()
         file = job.config.get("form")
@@ -245,9 +266,8 @@ class Attempt(BaseAttempt):
         retries = job.config.get("retries", 0) if "uid" in job.config else self.spec.retries
         waits = Waits(journal, self.branches, self._keeper, lambda: self.draining)
         undos = Undos(self.definition.handler, journal)
-        steps = (AsyncSteps if self.is_async else Steps)(
-            job, retries, journal, self.storage, waits, self.branches, undos, self._keeper, self._reason_to_leave
-        )
+        parts = journal, self.storage, waits, self.branches, undos, self._keeper, Text(journal)
+        steps = (AsyncSteps if self.is_async else Steps)(job, retries, *parts, self._reason_to_leave)
         with journal.lock:
             self._steps = self._steps or steps
             return self._steps

@@ -49,6 +49,8 @@ class Host(Protocol):
     @property
     def backlog(self) -> int: ...
     @property
+    def public_url(self) -> str: ...
+    @property
     def is_full(self) -> Callable[[], bool]: ...
 
     def note_finished(self, function: str) -> None: ...
@@ -165,8 +167,7 @@ class BaseAttempt:
 
     async def _load_secrets(self) -> None:
         if file := self.job.config.get("secrets"):
-            secrets = self.journal.secrets = self.journal.log.secrets = Secrets.from_file(await self.storage.get(file))
-            logs.hide.set(secrets.hide)
+            self.journal.learn(Secrets.from_file(await self.storage.get(file)))
 
     def _become_current(self, form: Any) -> None:
         save_meta = partial(self.report, self.journal.save_meta)

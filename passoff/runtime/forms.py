@@ -13,7 +13,7 @@ from passoff.runtime.journal import Journal
 from passoff.store.operation import Action
 
 
-def keep_defaults(form: Any, journal: Journal) -> None:
+def keep_defaults(form: Any, journal: Journal, of: str = "") -> None:
     """A default such as `uuid4` or `datetime.now` is made once for the job, and not once for each attempt."""
     if not isinstance(form, BaseModel):
         return
@@ -23,10 +23,10 @@ def keep_defaults(form: Any, journal: Journal) -> None:
         what, shape = f"The default of {name}", values.shape_of(field.annotation, type(form).__module__)
         # One that cannot be stored is made again, and a step that gets it says so.
         with suppress(Misuse):
-            if stored := journal.stored.get(f"default:{name}"):
+            if stored := journal.stored.get(f"default:{of}{name}"):
                 vars(form)[name] = values.restore(what, shape, stored)
             elif journal.usage.fits_inline(len(raw := values.round_trip(what, shape, getattr(form, name))[0])):
-                journal.put(f"default:{name}", raw)
+                journal.put(f"default:{of}{name}", raw)
 
 
 def refusal(form: TypeAdapter[Any], invalid: ValidationError, journal: Journal) -> Action[object]:

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 from pydantic_core import from_json
 
@@ -12,9 +12,10 @@ from passoff.errors import Interrupt, Misuse
 from passoff.model.checkup import UNEXPECTED, JobError, Status, write_error
 from passoff.model.messages import Message
 from passoff.model.record import ClaimedJob
-from passoff.model.secrets import NO_SECRETS
+from passoff.model.secrets import NO_SECRETS, Secrets
 from passoff.model.storage import KIB, Usage
 from passoff.model.times import iso
+from passoff.process import logs
 from passoff.running import protected, running_step
 from passoff.runtime.failures import printable, trace_of
 from passoff.runtime.joblog import JobLog
@@ -33,7 +34,7 @@ R = TypeVar("R")
 Ending = Action[object] | Callable[[], Action[object]]
 """An attempt's last write, or what makes it once the steps that run side by side have all stopped."""
 
-_MOST_LOG_IN_ONE_WRITE = 128 * KIB
+_MOST_TEXT_IN_ONE_WRITE = 128 * KIB
 _RECORD = attempts.record()
 
 
@@ -57,6 +58,8 @@ class Journal:
     secrets = NO_SECRETS
     is_paused = False
     pauses = 0
+    has_new_address = False
+    """It has to be on disk before any step can pass it on."""
     has_killed = False
     """A subprocess of its code's has been, so what a step in flight returns means nothing."""
     on_change: Callable[[], None] = staticmethod(ignore)
@@ -88,7 +91,7 @@ class Journal:
         self._flush_soon = flush_soon
         self._data = job.data or "{}"
         self._unsent: Changes = {}
-        self._unsent_log = 0
+        self._unsent_text = 0
         self._moved = self._has_sent_exit = False
         self._has_foreign_meta = not progress.meta["updated_at"]
 
@@ -123,11 +126,14 @@ class Journal:
 
     def failure(self, error: JobError, traceback: str, culprits: Sequence[str] = ()) -> Action[object]:
         hide = self.secrets.hide
-        error["message"] = hide(error["message"])
-        for each in error.get("errors", ()):
-            # Passoff's own sentences quote no value.
-            each["detail"] = each["detail"] if isinstance(each["detail"], Message) else hide(printable(each["detail"]))
-        return attempts.fail(write_error(error), write_traceback(hide(traceback)), [*culprits])
+        return attempts.fail(hidden_error(error, hide), write_traceback(hide(traceback)), [*culprits])
+
+    def learn(self, secrets: Secrets) -> None:
+        """Of the form, or of a signal."""
+        known = self.secrets
+        merged = Secrets(known.values + secrets.values, known.key or secrets.key, known.request or secrets.request)
+        self.secrets = self.log.secrets = merged
+        logs.hide.set(merged.hide)
 
     def refuse(self, misuse: Misuse) -> NoReturn:
         """Fails the job. The message is for its developer, so the visitor does not get it."""
@@ -156,6 +162,25 @@ class Journal:
             self._unsent["data"] = raw = as_json("The published data", from_json(self._data) | values, MAX_DATA)
             self._data = raw.decode()
         self.moved()
+
+    def add_text(self, at: int, author: str, text: str) -> None:
+        with self.lock:
+            pieces = self._unsent.setdefault("text", [])
+            if pieces and pieces[-1][1] == author and pieces[-1][0] + len(pieces[-1][2]) == at:
+                pieces[-1][2] += text
+            else:
+                pieces.append([at, author, text])
+            self._weigh(4 * len(text))
+
+    def close_wait(self, key: str, how: Literal["taken", "withdrawn"]) -> None:
+        with self.lock:
+            self._unsent.setdefault("closed", {})[key] = how
+        self._flush_soon(self)
+
+    def add_address(self, token: str, key: str) -> None:
+        with self.lock:
+            self._unsent.setdefault("addresses", {})[token] = key
+            self.has_new_address = True
 
     def moved(self) -> None:
         self._moved = True
@@ -254,7 +279,7 @@ class Journal:
 
     def send(self, action: Action[Any], reply: Reply) -> None:
         with self.lock:
-            changes, self._unsent, self._unsent_log = self._unsent, {}, 0
+            changes, self._unsent, self._unsent_text = self._unsent, {}, 0
             if self._moved and not self.ended:
                 changes["meta"] = self.progress.as_meta(iso(self.link.now()))
             self._moved = False
@@ -280,10 +305,21 @@ class Journal:
     def _add_line(self, line: bytes) -> None:
         with self.lock:
             self._unsent.setdefault("log", []).append(line)
-            self._unsent_log += len(line)
-            if self._unsent_log > _MOST_LOG_IN_ONE_WRITE:
-                self.flush(ignore)
+            self._weigh(len(line))
+
+    def _weigh(self, size: int) -> None:
+        self._unsent_text += size
+        if self._unsent_text > _MOST_TEXT_IN_ONE_WRITE:
+            self.flush(ignore)
         self._flush_soon(self)
+
+
+def hidden_error(error: JobError, hide: Callable[[str], str]) -> bytes:
+    error["message"] = hide(error["message"])
+    for each in error.get("errors", ()):
+        # Passoff's own sentences quote no value.
+        each["detail"] = each["detail"] if isinstance(each["detail"], Message) else hide(printable(each["detail"]))
+    return write_error(error)
 
 
 def _is_ended(reply: object) -> bool:

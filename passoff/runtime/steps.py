@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from passoff.runtime.inputs.surroundings import is_used_up, variables_of
 from passoff.runtime.journal import Journal
 from passoff.runtime.order import Order
 from passoff.runtime.storage import Storage
+from passoff.runtime.text import Text, author_of
 from passoff.runtime.undos import Undos, is_hook
 from passoff.runtime.waits import Keeper, Pause, Waits
 
@@ -77,6 +79,7 @@ class Steps:
     branches: Branches
     undos: Undos
     keeper: Keeper
+    text: Text
     reason_to_leave: Callable[[str], Pause | None]
     """Asked before new work."""
     recorded: int = 0
@@ -204,6 +207,9 @@ class Steps:
             await self.waits.wait(pause)
         if journal.is_over:
             await journal.admit()
+        if journal.has_new_address:
+            await journal.commit()
+            journal.has_new_address = False
         self.storage.check_room(f"The step {name!r}")
         with journal.lock:
             journal.progress.end_replay()
@@ -245,7 +251,12 @@ class Steps:
         return self.waits.timed(wait, "retry", f"Trying again in {wait:.1f} s.", leaves=leaves)
 
     async def wait(self, field: str, pause: Pause) -> None:
-        await self.waits.wait(pause)
+        with self.noting_cancel(field):
+            await self.waits.wait(pause)
+
+    def noting_cancel(self, field: str) -> AbstractContextManager[None]:
+        """Around whatever the handler may cancel."""
+        return nullcontext()
 
     async def await_cancel(self, field: str) -> None:
         """Waits if the handler canceled this step on an earlier attempt."""
@@ -299,7 +310,9 @@ class Steps:
     async def _perform(self, step: Step) -> Any:
         """Returns the step's result, its failure, or the pause before its next try."""
         is_protected = step.is_cleanup or step.undo is not None
-        token = running_step.set(Current(f"{self.job.uid} {step.name}"))
+        token = running_step.set(current := Current(f"{self.job.uid} {step.name}"))
+        if self.text.has_authors:
+            self.text.take_back(author_of(current))
         if is_protected:
             protection = protected.set(True)
             self._count_protected(1)

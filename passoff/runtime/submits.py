@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -20,7 +21,8 @@ from passoff.runtime.base import BaseAttempt
 from passoff.runtime.journal import Journal
 from passoff.runtime.steps import Steps, field_of
 from passoff.store import attempts
-from passoff.store.posting import Post
+from passoff.store.operation import Action
+from passoff.store.posting import NewJob, Post, Start
 
 _WAIT_FOR_ROOM = 5
 
@@ -33,41 +35,43 @@ async def submit(
     form: Any,
     options: dict[str, Any],
 ) -> str:
-    journal, storage = attempt.journal, attempt.storage
     # Made from the step's identity, so that a submit which is repeated finds its job already there.
-    child_id = hashlib.sha256(f"submit {storage.uid} {name}".encode(errors="backslashreplace")).hexdigest()[:32]
+    child_id = hashlib.sha256(f"submit {attempt.job.uid} {name}".encode(errors="backslashreplace")).hexdigest()[:32]
     if steps.enter(name, "submit"):
         steps.replayed()
         return child_id
     await steps.begin(name)
-    spec = await _spec_of(journal, function)
-    post = Post(
-        spec,
-        from_json(_as_posted(name, form, spec)),
-        child_id,
-        options=_checked({"owner": attempt.job.owner} | options),
-    )
-    post.trace = attempt.job.config.get("trace")
-    while not await _post(attempt, post, *steps.describe(name, {"kind": "submit"}, time.time())):
-        await steps.wait(
-            field_of(name), steps.waits.timed(_WAIT_FOR_ROOM, "later", f"The queue of {spec.name} is full.")
-        )
+    post = await make_post(attempt, name, function, form, child_id, options)
+    field, step = steps.describe(name, {"kind": "submit"}, time.time())
+    await send(attempt, steps, name, post, partial(attempts.submit, field=field, step=step))
     return child_id
 
 
-async def _post(attempt: BaseAttempt, post: Post, field: str, record: bytes) -> bool:
-    """Returns False if the queue is full."""
+async def make_post(
+    attempt: BaseAttempt, name: str, function: Any, form: Any, child_id: str, options: dict[str, Any]
+) -> Post:
+    spec, job = await _spec_of(attempt.journal, function), attempt.job
+    checked = _checked({"owner": job.owner} | options)
+    return Post(spec, from_json(_as_posted(name, form, spec)), child_id, options=checked, trace=job.config.get("trace"))
+
+
+async def send(
+    attempt: BaseAttempt, steps: Steps, name: str, post: Post, action: Callable[[NewJob, list[Start], int], Action[Any]]
+) -> object:
+    """Waits for as long as the queue is full."""
     journal, storage = attempt.journal, attempt.storage
-    stored = post.stored_form(journal.secrets)
-    if stored.files:
-        await journal.write(attempts.expect_files(post.ids()))
-        await storage.insist(stored.write, storage.files, post.ids())
-    new_job = post.as_job(stored, journal.link.now())
-    if await journal.write(attempts.submit(new_job, post.starts(), attempt.host.backlog, field, record)) != "full":
-        return True
-    for job_id, name in product(post.ids(), stored.files):
-        await storage.insist(storage.files.delete, job_id, name)
-    return False
+    while True:
+        stored = post.stored_form(journal.secrets)
+        if stored.files:
+            await journal.write(attempts.expect_files(post.ids()))
+            await storage.insist(stored.write, storage.files, post.ids())
+        new_job = post.as_job(stored, journal.link.now())
+        if (reply := await journal.write(action(new_job, post.starts(), attempt.host.backlog))) != "full":
+            return reply
+        for job_id, file in product(post.ids(), stored.files):
+            await storage.insist(storage.files.delete, job_id, file)
+        note = f"The queue of {post.spec.name} is full."
+        await steps.wait(field_of(name), steps.waits.timed(_WAIT_FOR_ROOM, "later", note))
 
 
 async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> FunctionSpec:
@@ -75,7 +79,7 @@ async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> Func
         return definition.spec
     if isinstance(function, str) and (found := (await journal.write(attempts.look_up(function)))[0]):
         return FunctionSpec.model_validate_json(found)
-    raise Misuse("ctx.submit needs a handler marked with @function, or the name of one that a worker has published.")
+    raise Misuse("ctx.submit and ctx.call need a @function, or the name of one that a worker has published.")
 
 
 def _as_posted(name: str, form: Any, spec: FunctionSpec) -> bytes:

@@ -1,4 +1,4 @@
-"""The one way in which a handler waits: for a sleep, a retry, a map or another worker.
+"""The one way in which a handler waits: for a sleep, a retry, a map, a signal, a call or another worker.
 
 Once nothing else of the handler's is running, the job is paused in Redis. The attempt then either is parked, and goes
 on where it stands, or lets go of the job, whose next attempt starts from the top.
@@ -26,6 +26,7 @@ _SETTLE = 0.005
 _MANY_RECORDS, _SHORT_WAIT = 50, 60
 # Of such waits, the brief ones pause the job only this often, to let others by and restart its timeout.
 _TURN = 0.25
+_LISTEN_EVERY = 0.25
 
 
 class Keeper(Protocol):
@@ -53,6 +54,8 @@ class Pause:
     leaves: bool = False
     """The job must go on elsewhere."""
     is_map: bool = False
+    listens: bool = False
+    """For something from outside, so it looks again whenever the job is woken, and now and then while it runs."""
     reads: tuple[str, ...] = ()
     """Records that change meanwhile."""
     on_wake: Callable[[], None] | None = None
@@ -84,7 +87,7 @@ class Waits:
         self._is_parked = self._is_hurried = False
         self._interruptions = 0
         self._next_look = inf
-        self._last_paused = journal.link.now()
+        self._last_paused = self._last_listened = journal.link.now()
 
     def timed(self, seconds: float, why: Why, note: str | None, *, leaves: bool = False) -> Pause:
         now = self._journal.link.now
@@ -122,7 +125,7 @@ class Waits:
         pause.is_guarded = self._branches.is_guarded()
         for hook in hooks.pause_hooks if pause.action else ():
             hook()
-        for each in held.get() if pause.leaves or pause.is_map else ():
+        for each in held.get() if pause.leaves or pause.is_map or pause.listens else ():
             each.give_up()
         while True:
             interruptions = self._interruptions
@@ -132,8 +135,8 @@ class Waits:
                 if self._sent:
                     await self.wait(Pause(None))
                 await journal.admit()
-                if pause.is_map:
-                    raise Misuse("A map cannot run once its job has ended. Use steps in cleanup blocks.")
+                if pause.is_map or pause.listens:
+                    raise Misuse("No map, call or wait can run once its job has ended. Use steps in cleanup blocks.")
             try:
                 if await journal.bridge.ask(partial(self._add, pause, interruptions)):
                     break
@@ -170,6 +173,8 @@ class Waits:
                 self._look_in(_SETTLE)
             elif not self._busy:
                 self._pause(pause, is_guarded=pause.is_guarded)
+            elif pause.listens:
+                self._look_in(_LISTEN_EVERY)
 
     def _release(self, pause: Pause, outcome: bool) -> None:
         self._busy += 1
@@ -196,6 +201,8 @@ class Waits:
                     self._is_hurried = True
                     self._journal.hurry()
                 return
+            if self._busy and now > self._last_listened + _LISTEN_EVERY:
+                self._last_listened, due = now, [each for each in self._waiting if each.listens or each in due]
             for pause in due:
                 self._release(pause, True)
             if not self._waiting:
@@ -205,7 +212,7 @@ class Waits:
                 self._pause(min(self._waiting, key=lambda each: (not each.leaves, each.until)), is_guarded=is_guarded)
             elif times := [pause.until for pause in self._waiting if pause.until > now]:
                 # Not for long, since a timer would keep the attempt in memory.
-                self._look_in(min(min(times) - now, 1))
+                self._look_in(min(min(times) - now, _LISTEN_EVERY if any(p.listens for p in self._waiting) else 1))
 
     def _pause(self, pause: Pause, *, is_guarded: bool) -> None:
         assert pause.action
@@ -242,8 +249,8 @@ class Waits:
             if pause.on_wake:
                 pause.on_wake()
             self._end_pause()
-            if is_over and pause in self._waiting:
-                self._release(pause, True)
+            for each in [each for each in self._waiting if each.listens or (is_over and each is pause)]:
+                self._release(each, True)
             if self._waiting:
                 self._look_in(0)
 

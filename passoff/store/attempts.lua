@@ -36,6 +36,7 @@ local function apply_records(job, changes)
     attachments.attach(job)
     for _, line in ipairs(changes.log) do defer('RPUSH', keys.log .. job.uid, line) end
   end
+  for token, key in pairs(changes.addresses or {}) do require('signals').add_address(job, token, key) end
   if changes.duties then apply_duties(job, changes.duties) end
 end
 
@@ -49,7 +50,9 @@ local function apply(job, changes)
   else
     job.unsaved_meta = changes.meta or false
     if changes.data then call('HSET', job.key, 'passoff:data', changes.data) end
-    if changes.meta or changes.data then batch.announce(keys.changes, job.id) end
+    if changes.meta or changes.data then record.announce(job) end
+    if changes.text then require('text').add(job, changes.text) end
+    for key, how in pairs(changes.closed or {}) do require('signals').close(job, key, how) end
     apply_records(job, changes)
   end
   if changes.park then require('parking').park(job) end
@@ -203,6 +206,7 @@ end
 
 function M.pause(job, wait, why, note)
   lifecycle.let_go(job, note)
+  if job.state.waits and require('signals').has_news(job) then return lifecycle.enqueue_first(job) end
   lifecycle.schedule(job, now + wait + 1, why)
 end
 

@@ -34,6 +34,12 @@ class Changes(TypedDict, total=False):
     data: bytes
     steps: dict[str, bytes]
     log: list[bytes]
+    text: list[list[Any]]
+    """Pieces, as in `text.lua`."""
+    closed: dict[str, Literal["taken", "withdrawn"]]
+    """The waits that are over, by key."""
+    addresses: dict[str, str]
+    """From a signal's token to its wait's key."""
     inline: int
     spilled: int
     duties: Duties

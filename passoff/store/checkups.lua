@@ -11,6 +11,7 @@ function M.look(id, brief)
   if not job then return missing end
   local found = facts.of(job)
   if brief then found.result, found.data = nil, nil end
+  if job.state.waits and not brief then require('signals').add_facts(job, found) end
   return found
 end
 

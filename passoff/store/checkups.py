@@ -4,18 +4,21 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from math import ceil, inf
-from typing import Any, Literal, Required, TypedDict, TypeVar, cast
+from typing import Any, Literal, NotRequired, Required, TypedDict, TypeVar, cast
 
 from pydantic_core import from_json
 
-from passoff.model.checkup import ENDS, Checkup, Status, read_error
+from passoff.model.checkup import ENDS, Checkup, Question, Status, read_error
 from passoff.model.messages import _, ngettext, one_after_another
 from passoff.model.origins import parse_origin
 from passoff.model.record import JobConfig, JobState, read_config, read_meta
+from passoff.model.schema import without_keywords
+from passoff.model.storage import is_file_ref
 from passoff.model.times import iso
+from passoff.model.waits import Prompt
 from passoff.store import snapshots, stock
 from passoff.store.errors import FilesAway, Refusal, Refused
 from passoff.store.operation import Op, operation, unpack
@@ -38,6 +41,7 @@ _SCHEDULED: dict[str, Callable[[datetime], str]] = {
     "retry": lambda due: _("Something went wrong. The next try is due at {due}.", due=due),
     "later": lambda due: _("Asked to wait. The next try is due at {due}.", due=due),
     "sleep": lambda due: _("Paused until {due}.", due=due),
+    "wait": lambda due: _("Waiting for a reply."),
     "aside": lambda due: _("Waiting for your earlier jobs."),
     "lingering": lambda due: _("Waiting for the earlier attempt to stop."),
     "alone": lambda due: one_after_another(_REQUEUED["crash"], _("Waiting for a process of its own.")),
@@ -47,6 +51,23 @@ _REQUEUED: dict[str, str] = {
     "restart": _("Its worker is restarting, so it will carry on from its last step."),
 }
 _NEXT = _("Next in line.")
+
+
+class Described(TypedDict):
+    """One wait, from `signals.lua`."""
+
+    id: str
+    uid: str
+    origin: str
+    key: str
+    stands: Literal["early", "open", "pending", "taken", "late"]
+    prompt: NotRequired[str]
+
+
+class _Called(TypedDict):
+    id: str
+    caller: str
+    meta: str
 
 
 class Facts(TypedDict, total=False):
@@ -70,6 +91,8 @@ class Facts(TypedDict, total=False):
     idle: bool
     quiet: bool
     ids: list[str]
+    question: Described
+    calls: list[_Called]
 
 
 Missing = Literal["stray", "left", False]
@@ -157,9 +180,9 @@ def facts_of(job: Snapshot) -> Facts:
 
 
 def status_in(facts: Facts) -> Status:
-    """To RQ, a job that waits for its forks is deferred. To its sender, it is running."""
+    """To RQ, a job that waits for its forks or for a signal is deferred or scheduled. To its sender, it is running."""
     status = facts["state"]["status"]
-    return "started" if status == "deferred" else status
+    return "started" if status == "deferred" or (status == "scheduled" and "waits" in facts["state"]) else status
 
 
 def changed_at(facts: Facts) -> int:
@@ -182,14 +205,22 @@ async def find(store: Store, job_id: str) -> Checkup | None:
 
 async def follow(store: Store, job_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
     """Yields the checkup at once, at each change and after a silence, until the job and any undo have ended."""
+    async with aclosing(watch(store, job_id, repeat_after)) as looks:
+        async for _facts, checkup in looks:
+            if checkup:
+                yield checkup
+
+
+async def watch(store: Store, job_id: str, repeat_after: float) -> AsyncGenerator[tuple[Facts, Checkup | None], None]:
+    """As `follow`, with the facts of every look."""
     with store.watching(job_id) as changed:
         last, yielded, uid = None, 0.0, None
         # The id of a job that stock RQ made can pass to another job, which this caller may have no right to see.
         while (facts := await find_facts(store, job_id)) and (uid := uid or uid_in(facts)) == uid_in(facts):
             checkup = await checkup_of(store, facts)
-            if checkup != last or time.monotonic() - yielded > repeat_after:
+            if is_due := checkup != last or time.monotonic() - yielded > repeat_after:
                 last, yielded = checkup, time.monotonic()
-                yield checkup
+            yield facts, checkup if is_due else None
             if checkup["status"] in ENDS and checkup.get("undo") != "running":
                 return
             with suppress(TimeoutError):
@@ -208,7 +239,26 @@ async def checkup_of(store: Store, facts: Facts) -> Checkup:
             checkup["result"] = from_json(await store.files.read(uid_in(facts), file))
         except FileNotFoundError:
             raise FilesAway("The files store has lost this job's result.") from None
+    elif wait := facts.get("question"):
+        checkup["question"] = _question(facts["id"], wait["key"], await read_prompt(store, wait))
     return checkup
+
+
+async def read_prompt(store: Store, wait: Described) -> Prompt:
+    stored = wait["prompt"]
+    prompt: Prompt = from_json(await store.files.read(wait["uid"], stored) if is_file_ref(stored) else stored)
+    return prompt
+
+
+def _question(job_id: str, key: str, prompt: Prompt) -> Question:
+    question: Question = {
+        "name": prompt["name"],
+        "url": f"/jobs/{job_id}/answers/{key}",
+        "schema": without_keywords(prompt["schema"]),
+        "defaults": prompt["defaults"],
+        "show": prompt["show"],
+    }
+    return question | {"errors": read_error(prompt["error"])["errors"]} if "error" in prompt else question
 
 
 def brief_checkup(facts: Facts) -> Checkup:
@@ -235,6 +285,11 @@ def brief_checkup(facts: Facts) -> Checkup:
         "result": None,
         "error": read_error(facts["error"]) if "error" in facts else None,
     }
+    if "waits" in state:
+        checkup["eta_seconds"] = None
+    if facts.get("calls"):
+        done, checkup["message"] = _with_calls(facts["id"], meta, facts["calls"])
+        checkup["percent"] = None if done is None else min(99, int(100 * done))
     if status == "finished" and "redirect" in config:
         checkup["redirect"] = config["redirect"].replace("{id}", facts["id"])
     if (undo := state.get("undo", "due")) != "due":
@@ -246,8 +301,22 @@ def brief_checkup(facts: Facts) -> Checkup:
     return checkup
 
 
+def _with_calls(job_id: str, meta: dict[str, Any], calls: list[_Called]) -> tuple[float | None, str | None]:
+    """How much of a job is done, and its message. Each job that it has called is one of its steps."""
+    own = [_with_calls(each["id"], read_meta(each["meta"], None), calls) for each in calls if each["caller"] == job_id]
+    known = [done for done, _message in own if done is not None]
+    message = next((message for _done, message in own if message), meta["message"])
+    if total := meta["total_steps"]:
+        return (meta["current_step"] + sum(known)) / max(total, meta["current_step"] + len(own)), message
+    return sum(known) / len(own) if known else None, message
+
+
 def _waiting(facts: Facts) -> str | None:
     status, why = facts["state"]["status"], facts["state"].get("why", "delay")
+    if "question" in facts:
+        return _("Waiting for your answer.")
+    if why == "wait" and all(wait["kind"] == "call" for wait in facts["state"].get("waits", {}).values()):
+        return None
     if status == "scheduled":
         return _SCHEDULED[why](datetime.fromtimestamp(ceil(facts["due"]), UTC))
     if status == "queued":

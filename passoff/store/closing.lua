@@ -109,7 +109,7 @@ end
 function M.bars_retry(job, force)
   local state = job.state
   if state.closer and (state.no_retry or job.config.on_end) then return 'closing' end
-  if job.config.secrets_keep and not state.closer and record.secrets_over(job) <= now then return 'secrets' end
+  if record.secrets_keep(job) and not state.closer and record.secrets_over(job) <= now then return 'secrets' end
   return not force and state.no_retry
 end
 

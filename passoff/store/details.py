@@ -12,7 +12,9 @@ from passoff.model.checkup import ENDS, Checkup
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.record import StepFacts
 from passoff.model.storage import MIB
-from passoff.store.checkups import Facts, brief_checkup, checkup_of, config_in, find_facts, find_snapshot
+from passoff.model.waits import OpenWait
+from passoff.store import signals
+from passoff.store.checkups import Facts, brief_checkup, checkup_of, config_in, find_facts, find_snapshot, read_prompt
 from passoff.store.errors import FilesAway, NoRetry
 from passoff.store.forms import UNREADABLE, read_stored_form
 from passoff.store.results import read_traceback
@@ -27,7 +29,7 @@ _MOST_STEPS, _MOST_BYTES = 1000, 2 * MIB
 class Step:
     name: str
     kind: str
-    """`step`, `sleep`, `map` or `submit`."""
+    """`step`, or one of `StepFacts.kind`."""
     attempt: int
     began: float
     ended: float
@@ -36,6 +38,15 @@ class Step:
     """Its result as it is stored: JSON, a reference to a file, or nothing."""
     is_closing: bool
     """It ran after the job's end."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    key: str
+    kind: str
+    name: str
+    due: float
+    child: str | None
 
 
 class LogLine(TypedDict):
@@ -75,6 +86,7 @@ class Detail:
     """What its closing has left for the operator."""
     no_retry: NoRetry | None
     """Why a plain retry would be refused."""
+    waits: list[Wait]
 
 
 async def detail(store: Store, job_id: str) -> Detail | None:
@@ -105,12 +117,20 @@ async def detail(store: Store, job_id: str) -> Detail | None:
         _log(job),
         state.get("problem"),
         "closing" if "closer" in state else "secrets" if lacks_secrets(store, facts) else state.get("no_retry"),
+        [await _wait(store, job_id, key, wait) for key, wait in sorted(state.get("waits", {}).items())],
     )
+
+
+async def _wait(store: Store, job_id: str, key: str, wait: OpenWait) -> Wait:
+    found = None if "child" in wait else await signals.find(store, job_id, key)
+    name = (await read_prompt(store, found))["name"] if found and "prompt" in found else ""
+    return Wait(key, wait["kind"], name, wait["due"] / 1000, wait.get("child"))
 
 
 def lacks_secrets(store: Store, facts: Facts) -> bool:
     """Whether its form had secrets that are now erased, or about to be. `record.secrets_over` is the same rule."""
-    state, keep = facts["state"], config_in(facts).get("secrets_keep")
+    state = facts["state"]
+    keep = config_in(facts).get("secrets_keep", state.get("secrets_keep"))
     if keep is None or state["status"] not in ENDS or "closer" in state:
         return False
     may_run_again = state["status"] in ("failed", "canceled") or "problem" in state
@@ -148,4 +168,6 @@ def _step(name: str, record: str) -> Step:
     head, _, value = record.partition("\n")
     facts: StepFacts = from_json(head)
     ended, kind = facts.get("until", facts["ended"]), facts.get("kind", "step")
+    # An answer is a form, and is not shown unmasked.
+    value = "" if kind in ("signal", "question") else value
     return Step(name, kind, facts["attempt"], facts["began"], ended, facts.get("error"), value, "closing" in facts)

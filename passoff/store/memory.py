@@ -1,10 +1,10 @@
 """One job's records in memory, for `passoff.testing`. It answers an attempt's actions as the Lua does.
 
-Each `_NAME` method is the action of that name in `attempts.py`, `maps.py`, `parking.py` or `closing.py`. A map has one
-fork.
+Each `_NAME` method is the action of that name in one of the store's modules. A map has one fork.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,6 +49,13 @@ class MemoryStore:
         self.result: bytes | None = None
         self.error: Any = None
         self.submitted: dict[str, ClaimedJob] = {}
+        self.pieces: list[str] = []
+        self.signals: dict[str, list[bytes]] = {}
+        """What has come, by its wait's key."""
+        self.prompts: list[tuple[str, str]] = []
+        self.run_child: Callable[[str, ClaimedJob], bytes] = lambda key, child: b""
+        self._judged: dict[str, int] = {}
+        self._due: dict[str, float] = {}
         self._items: dict[str, list[str]] = {}
         self._round: _Round | None = None
         self._running: ClaimedJob | None = None
@@ -131,6 +138,8 @@ class MemoryStore:
             return
         state = self.job.state
         self.steps |= changes.get("steps", {})
+        self.pieces += (" ".join(map(str, piece)) for piece in changes.get("text", ()))
+        state["pieces"] = len(self.pieces)
         self.log += map(from_json, changes.get("log", []))
         if "inline" in changes:
             state |= {"inline": changes["inline"], "spilled": changes["spilled"]}
@@ -187,6 +196,24 @@ class MemoryStore:
     def _submit(self, new_job: Any, starts: Any, backlog: int, field: str, step: str) -> None:
         self.submitted.setdefault(starts[0]["id"], _job_from(starts[0]["id"], new_job))
         self.steps[field] = step
+
+    def _take(self, key: str, opening: Any, refused: int | None) -> object:
+        """As for a person, a question is asked before each of its answers comes."""
+        judged = self._judged[key] = refused or self._judged.get(key, 0)
+        if opening:
+            self._due.setdefault(key, self.now() + opening["wait"] / 1000)
+            self.prompts.append((opening["kind"], opening["prompt"]))
+        if key not in self._due:
+            return "unopened"
+        if left := self.signals.get(key, [])[judged:]:
+            return {"number": judged + 1, "signal": left[0]}
+        return "timed out" if self.now() >= self._due[key] - 0.001 else {"due": millis(self._due[key])}
+
+    def _start_call(self, key: str, new_job: Any, starts: Any, backlog: int) -> None:
+        self.signals[key], self._due[key] = [self.run_child(key, _job_from(starts[0]["id"], new_job))], 0
+
+    def _read_own(self, after: int) -> object:
+        return {"pieces": self.pieces[after:]}
 
     def _finish(self, return_value: str, file: str | None) -> None:
         if self._running is not self.job:

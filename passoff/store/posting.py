@@ -24,6 +24,7 @@ from passoff.model.secrets import NO_SECRETS, Secrets, split_secrets
 from passoff.model.spec import FunctionSpec
 from passoff.model.storage import MIB
 from passoff.model.times import iso, millis
+from passoff.model.waits import Caller
 from passoff.store import files, snapshots
 from passoff.store.checkups import Facts, checkup_of, unless_refused
 from passoff.store.errors import HistoryAway, Refusal, Refused, StoreAway
@@ -142,6 +143,7 @@ class Post:
     request: Request | None = None
     from_page: bool = False
     trace: str | None = None
+    caller: Caller | None = None
 
     def starts(self) -> list[Start]:
         """One job for each delay."""
@@ -171,6 +173,8 @@ class Post:
             config["turns"] = {"of": whose[:24], "most": self.spec.per_owner}
         if self.trace:
             config["trace"] = self.trace
+        if self.caller:
+            config["caller"] = self.caller
         if self.from_page:
             config["from_page"] = True
         has_files = self.has_files or bool(form.files)

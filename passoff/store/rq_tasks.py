@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
-from math import inf
 from typing import Any, Literal, TypedDict
 
 from pydantic_core import from_json
@@ -80,13 +79,13 @@ async def find(store: Store, task_id: str) -> Checkup | None:
     return _checkup(task) if task else None
 
 
-async def follow(store: Store, task_id: str, repeat_after: float = inf) -> AsyncGenerator[Checkup, None]:
-    """RQ announces no change."""
+async def watch(store: Store, task_id: str, repeat_after: float) -> AsyncGenerator[tuple[None, Checkup], None]:
+    """As `checkups.watch`, but that a task has no facts, and RQ announces no change."""
     last, yielded = None, 0.0
     while checkup := await find(store, task_id):
         if checkup != last or time.monotonic() - yielded > repeat_after:
             last, yielded = checkup, time.monotonic()
-            yield checkup
+            yield None, checkup
         if checkup["status"] in ENDS:
             return
         await asyncio.sleep(_LOOK_AGAIN)

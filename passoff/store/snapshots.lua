@@ -41,8 +41,9 @@ end
 
 local function add_attachments(found, job)
   for _, part in ipairs(PARTS) do
-    -- Only a retry reads the items again.
-    if part ~= 'items' or job.state.round and job.state.status ~= 'finished' then
+    -- Only a retry reads a map's items again.
+    local state = job.state
+    if part ~= 'items' or state.round and state.status ~= 'finished' or state.pieces or state.has_signals then
       local page = M.page(job.uid, part, '0')
       if page.cursor ~= '0' or #page.flat > 0 then found[part], found.size = page, found.size + page.size end
     end

@@ -49,6 +49,7 @@ class Host:
         self.store = store
         self.client = plain_client(store.settings.redis_url)
         self.link, self.limits, self.backlog = store.connection, Limits(store.connection), store.settings.backlog
+        self.public_url = str(store.settings.public_url or "")
         self.is_full: Callable[[], bool] = lambda: False
         self.on_abandoned: Callable[[], object] = lambda: None
         self.parking = Parking(1, lambda: None)

@@ -43,6 +43,7 @@ class Isolated:
         """Before the fork, so that it is made only once."""
         self.link = self.limits = self
         self._settings, self.client, self.backlog = settings, plain_client(settings.redis_url), settings.backlog
+        self.public_url = str(settings.public_url or "")
         self.is_full = lambda: False
         self._lock = threading.RLock()
         self._numbers, self._replies = count(), dict[int, Reply]()

@@ -12,6 +12,7 @@ from passoff.definition import Definition
 from passoff.files import Files
 from passoff.model.checkup import JobError, Status
 from passoff.model.record import ClaimedJob
+from passoff.model.waits import key_of
 from passoff.process.driving import drive
 from passoff.runtime.attempt import Attempt
 from passoff.runtime.base import BaseAttempt
@@ -35,6 +36,7 @@ class MemoryWorker:
     """The host and the keeper of every attempt. It has room for everything, and its limits never make anyone wait."""
 
     backlog = 1
+    public_url = "https://passoff.test"
 
     def __init__(
         self,
@@ -56,6 +58,8 @@ class MemoryWorker:
         self.is_full = lambda: False
         self._lock = threading.RLock()
         self._parked: _Run | None = None
+        self.calls: dict[str, tuple[str, Any]] = {}
+        """By its key, the name and the function of each `ctx.call`."""
 
     def run(self) -> None:
         for _ in range(_MOST_ATTEMPTS * 100):
@@ -162,6 +166,10 @@ class _Attempt(Attempt):
         self.waits.brief = 0
         # Lines from outside steps are in the log already.
         self.journal.log.is_muted, worker.is_rehearsing = worker.is_rehearsing, False
+
+    async def call_function(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> Any:
+        self._worker.calls[key_of(str(name), is_a_call=True)] = name, function
+        return await super().call_function(name, function, form, options)
 
     def _reason_to_leave(self, name: str) -> Pause | None:
         worker, records = self._worker, self.waits.records

@@ -30,6 +30,7 @@ def signed(body, secret=STRIPE_SECRET, age=0):
 
 
 POSTS = {
+    "answer": ({}, None),
     "book": ({"json": {"seat": "4A"}}, "Ticket for 4A"),
     "greet": ({"json": {"names": ["Ada"]}}, ["Invited Ada"]),
     "lengths": ({"json": {"words": ["one", "three"]}}, 8),
@@ -39,7 +40,8 @@ POSTS = {
     "stripe_event": (signed(EVENT), "Handled charge.succeeded"),
     "welcome": ({"data": {"email": "ada@example.com"}}, "Ready for ada@example.com"),
 }
-RUN_BY_THE_TUTORIAL = {"order"}
+RUN_ELSEWHERE = {"order", "leave"}
+"""By the tutorial, and by its own unit test."""
 
 
 def page_of(name):
@@ -76,7 +78,7 @@ class Manual:
             yield stack
 
     def run_handlers(self, app):
-        names = {name.split("/")[1] for name in self.files if "/" in name} - RUN_BY_THE_TUTORIAL
+        names = {name.split("/")[1] for name in self.files if "/" in name} - RUN_ELSEWHERE
         jobs = {name: app.http.post(f"/f/{name}", **POSTS[name][0]).json()["id"] for name in names}
         assert len(jobs) >= 6
         for name, job in jobs.items():

@@ -32,6 +32,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "functions"
 HANDLERS = Path(__file__).with_name("functions")
 TOKEN = "test-token-0123456789"
+PUBLIC_URL = "http://passoff.test"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
 
 
@@ -183,6 +184,7 @@ class Stack:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PASSOFF_")}
         self.env |= {"PASSOFF_REDIS_URL": self.redis.url, "PASSOFF_TOKEN": TOKEN, "LEDGER": str(self.ledger_file)}
         self.env |= {"PASSOFF_DATA": str(self.folder / "data"), "PYTHONPATH": str(ROOT)} | env
+        self.env.setdefault("PASSOFF_PUBLIC_URL", PUBLIC_URL)
         self.gateways, self.workers = [], []
         self.http = httpx.Client(headers=AUTH, timeout=30, verify=False, trust_env=False)
         """Holds the token, and points at the first gateway."""
@@ -213,7 +215,8 @@ class Stack:
         return Settings(**given | {"redis_url": self.redis.url})
 
     def gateway(self, wait=True, **env):
-        self.gateways.append(gateway := Gateway(self.folder, self.env | env, len(self.gateways)))
+        own = self.env | {"PASSOFF_PUBLIC_URL": ""} | env
+        self.gateways.append(gateway := Gateway(self.folder, own, len(self.gateways)))
         self.http.base_url = self.url
         return gateway.wait_ready() if wait else gateway
 
@@ -266,6 +269,9 @@ class Stack:
 
     def end(self, job, timeout=30):
         return self.until(job, lambda checkup: checkup["status"] in ENDS, timeout)
+
+    def question(self, job, timeout=30):
+        return self.until(job, lambda checkup: "question" in checkup, timeout)["question"]
 
     def run(self, function, /, **form):
         return self.end(self.post(function, **form))

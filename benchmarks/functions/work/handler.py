@@ -115,3 +115,9 @@ def in_turns(form: dict) -> None:
 @function
 def in_line(form: dict) -> None:
     time.sleep(0.5)
+
+
+@function
+def asking(form: dict, ctx: Context) -> float:
+    ctx.ask("Go on?", dict)
+    return ctx.step("Going on", time.time)

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff.model.spec import QueueName
-from passoff.store import Refused, checkups, control, deleting, listing
+from passoff.store import Refused, checkups, control, deleting, listing, signals
 from passoff.store.again import again as post_again
 from passoff_gateway.admin.formatting import with_query
 from passoff_gateway.admin.render import page, see
@@ -17,6 +17,7 @@ from passoff_gateway.problems import Problem
 from passoff_gateway.routes.functions import accept
 from passoff_gateway.routes.jobs import Change, is_forced, known
 from passoff_gateway.routes.operator import narrow
+from passoff_gateway.routes.signals import receive, show
 
 _QUEUE_NAME = TypeAdapter[str](QueueName)
 
@@ -89,6 +90,15 @@ async def run(gateway: Gateway, request: Request) -> Response:
         return gateway.pages.form(spec, gateway.form(spec).shape, action)
     accepted = await accept(gateway, request, spec, None, action)
     return accepted if isinstance(accepted, Response) else see(f"/admin/jobs/{accepted['id']}")
+
+
+async def answer(gateway: Gateway, request: Request) -> Response:
+    """The operator answers a question, or sends a signal."""
+    job_id, key = request.path_params["id"], request.path_params["key"]
+    wait, action = known(await signals.find(gateway.store, job_id, key)), f"/admin/jobs/{job_id}/waits/{key}"
+    if request.method == "POST":
+        return await receive(gateway, request, wait, action, f"/admin/jobs/{job_id}", "/admin")
+    return await show(gateway, request, wait, action, "/admin")
 
 
 async def pause(gateway: Gateway, request: Request) -> Response:

@@ -13,6 +13,7 @@ _BEHIND_THE_TOKEN: list[tuple[str, list[str], Endpoint]] = [
     ("/admin/jobs/{id}/close-again", ["POST"], actions.close_again),
     ("/admin/jobs/{id}/dismiss", ["POST"], actions.dismiss),
     ("/admin/jobs/{id}/cancel", ["POST"], actions.cancel),
+    ("/admin/jobs/{id}/waits/{key}", ["GET", "POST"], actions.answer),
     ("/admin/jobs/{id}/delete", ["GET", "POST"], actions.delete),
     ("/admin/jobs/{id}/files/{name}", ["GET"], views.download),
     ("/admin/jobs/{id}/files.zip", ["GET"], views.download_all),

@@ -120,6 +120,7 @@ def _job_page(
         "job.html",
         job=detail.checkup,
         detail=detail,
+        caller=(called := checkups.config_in(detail.facts).get("caller")) and called["ids"][0],
         ended=detail.checkup["status"] in ENDS,
         # With no model to say which fields are secret, any of them may be.
         form=masked(detail.form, spec.form) if spec else None,

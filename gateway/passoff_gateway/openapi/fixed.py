@@ -20,13 +20,41 @@ def _on_job(name: str, summary: str, success: Json, *refusals: int, **more: obje
     return {"parameters": [_ID]} | _operation(name, "jobs", summary, success, *sorted({*refusals, 404, 503}), **more)
 
 
+def _delivery(name: str, summary: str, parameters: list[Json], *refusals: int, **more: object) -> Json:
+    status = {"type": "object", "properties": {"status": {"enum": ["accepted", "repeat"]}}, "required": ["status"]}
+    repeat = reply("It is a repeat, and has changed nothing.", status)
+    made = _operation(name, "jobs", summary, repeat, 400, 404, 410, 413, 415, 422, 503, *refusals, **more)
+    made["responses"]["202"] = reply("It is on disk.", status)
+    body = {"description": "What the wait's model takes.", "content": {"application/json": {"schema": {}}}}
+    return {"post": made | {"parameters": parameters, "requestBody": body}}
+
+
+def _for_browsers(name: str, summary: str, parameters: list[Json], status: str, *refusals: int) -> Json:
+    responses = {status: {"description": "For people."}, **problems(404, 429, 503, *refusals)}
+    return {"get": _operation(name, "jobs", summary, {}) | {"parameters": parameters, "responses": responses}}
+
+
+def _word(name: str, description: str) -> Json:
+    return parameter(name, "path", description, {"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})
+
+
+_KEY, _ADDRESS = _word("key", "From the question's `url`."), _word("token", "From `ctx.signal_url`.")
+
 PATHS: Json = {
+    "/jobs/{id}/answers/{key}": _delivery("answer", "Answer a question", [_ID, _KEY], 403)
+    | _for_browsers("question_page", "Leads to the progress page", [_ID, _KEY], "303"),
+    "/signals/{token}": _delivery("signal_by_url", "Send a signal", [_ADDRESS])
+    | _for_browsers("signal_form", "The signal's form. It sends nothing.", [_ADDRESS], "200", 410),
     "/checkup/{id}": {"get": _on_job("checkup", "A job's status and progress", _CHECKUP)},
     "/checkup/{id}/events": {
         "get": _on_job(
             "events",
             "Follow a job until it ends",
-            reply("Server-sent events. Each `data:` is a whole checkup.", {}, "text/event-stream"),
+            reply(
+                "Server-sent events. Each `data:` is a whole checkup. `?text=1` adds `text` events.",
+                {},
+                "text/event-stream",
+            ),
         )
     },
     "/jobs/{id}/files/{name}": {
@@ -88,6 +116,9 @@ OPERATOR_PATHS: Json = {
         "post": _on_job("again", "Make a new job with the same form and files", {}, security=TOKEN)
         | {"responses": {"202": reply("The new job's checkup.", ref("Checkup")), **problems(401, 404, 409, 429, 503)}}
     },
+    "/jobs/{id}/signals/{name}": _delivery(
+        "signal", "Send a signal by its name", [_ID, _word("name", "The wait's name.")], 401, security=TOKEN
+    ),
     "/jobs/{id}/log": {
         "get": _on_job("log", "A job's log and traceback", reply("Oldest first.", ref("JobLog")), 401, security=TOKEN)
     },

@@ -11,6 +11,7 @@ from passoff_gateway.openapi.parts import COMPONENTS, TOKEN, TOKEN_OPTIONAL, Jso
 
 _OWN = "#/$defs/"
 _DATA = {"const", "default", "enum", "examples"}
+_DIGITS = {"pattern": r"^-?[0-9]+(\.[0-9]+)?$", "description": "The same number as text, within the same bounds."}
 _BY_NAME = {"properties", "patternProperties", "$defs", "dependentSchemas"}
 
 _HEADERS = [
@@ -131,6 +132,9 @@ def _relinked(schema: Any, spec: FunctionSpec, part: str = "form") -> Any:
             moved[keyword] = {name: _relinked(inner, spec, part) for name, inner in value.items()}
         elif keyword not in KEYWORDS:
             moved[keyword] = value if keyword in _DATA else _relinked(value, spec, part)
+    if "x-decimal" in schema and "anyOf" in moved:
+        # pydantic says that any text will do.
+        moved["anyOf"] = [each | _DIGITS if each == {"type": "string"} else each for each in moved["anyOf"]]
     return moved
 
 

@@ -40,6 +40,7 @@ _PROBLEMS = {
     403: "A browser sent this from a site that is not in PASSOFF_ORIGINS.",
     404: "There is no such thing, or it is no longer kept.",
     409: "The job's state does not allow this.",
+    410: "The wait has timed out, or its job has ended.",
     413: "The body is too large.",
     415: "The body's type, charset or encoding is not supported.",
     422: "A field or a parameter is wrong, or the Idempotency-Key was used for other content.",

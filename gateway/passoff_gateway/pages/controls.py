@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from passoff.model.checkup import FieldError, pointer
 from passoff.model.field_errors import Path
@@ -61,9 +61,15 @@ class Drawing:
     """One rendering of a form: fresh, or as it was sent, with its errors."""
 
     def __init__(
-        self, shape: Shape, language: Language, sent: Sent | None = None, errors: Iterable[FieldError] = ()
+        self,
+        shape: Shape,
+        language: Language,
+        sent: Sent | None = None,
+        errors: Iterable[FieldError] = (),
+        defaults: Any = None,
     ) -> None:
-        self._fresh, self._language, sent = sent is None, language, sent or Sent()
+        """`defaults` go before the model's own."""
+        self._fresh, self._language, sent = sent is None, language, sent or as_sent(shape, defaults, language.locale)
         self._unplaced = {error["pointer"]: language.say(error["detail"]) for error in errors}
         self._anchors: dict[str, str] = {}
         sentences = dict(self._unplaced)

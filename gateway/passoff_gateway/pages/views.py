@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from passoff.model.checkup import ENDS, FORM_REFUSED, Checkup, FieldError
+from passoff.model.checkup import ENDS, FORM_REFUSED, Checkup, FieldError, TextChange
 from passoff.model.messages import _
 from passoff.model.settings import Settings
 from passoff.model.spec import FunctionSpec
@@ -16,6 +16,7 @@ from passoff_gateway.forms.uploads import Uploaded
 from passoff_gateway.language import Languages
 from passoff_gateway.pages.controls import Drawing
 from passoff_gateway.pages.formatting import heading, label, place
+from passoff_gateway.pages.questions import Asking
 from passoff_gateway.pages.render import MAY_REDIRECT, Templates
 from passoff_gateway.pages.results import Results
 from passoff_gateway.pages.sending import as_sent
@@ -26,6 +27,7 @@ from passoff_gateway.problems import Problem
 _PROBLEMS = {
     401: _("This form is private"),
     404: _("Not found"),
+    410: _("Too late"),
     413: TOO_MUCH,
     429: _("Too many tries"),
     500: _("Sorry about that"),
@@ -59,7 +61,15 @@ class Pages:
         return self._form(spec, shape, action, drawing, Problem(200, FORM_REFUSED))
 
     def progress(
-        self, job: Checkup, spec: FunctionSpec | None, public_form: Shape | None, results: Results, *, may_cancel: bool
+        self,
+        job: Checkup,
+        spec: FunctionSpec | None,
+        public_form: Shape | None,
+        results: Results,
+        asking: Asking | None,
+        streamed: TextChange | None,
+        *,
+        may_cancel: bool,
     ) -> Response:
         language, errors = self.languages.of(spec), job["error"].get("errors", []) if job["error"] else []
         return self._page(
@@ -76,7 +86,23 @@ class Pages:
             errors=[(place(error["pointer"], public_form, language), error["detail"]) for error in errors],
             public=public_form is not None,
             may_cancel=may_cancel,
+            asking=asking,
+            text=streamed["text"] if streamed else "",
         )
+
+    def question(self, spec: FunctionSpec | None, asking: Asking, problem: Problem | None = None) -> Response:
+        """On a page of its own."""
+        language, status = self.languages.of(spec), problem.status if problem else 200
+        values = {"asking": asking, "heading": language.say(heading(spec)) if spec else ""}
+        return self._page("question.html", status, MAY_REDIRECT, language, **values)
+
+    def question_alone(self, spec: FunctionSpec | None, asking: Asking | None) -> Response:
+        return self._page("asked.html", 200, None, self.languages.of(spec), asking=asking)
+
+    def notice(self, spec: FunctionSpec | None, words: str, *, reload: bool) -> Response:
+        language = self.languages.of(spec)
+        values = {"words": words, "heading": language.say(heading(spec)) if spec else "", "reload": reload}
+        return self._page("notice.html", 200, None, language, **values)
 
     def results(self, spec: FunctionSpec | None, results: Results) -> Response:
         return self._page("results.html", 200, None, self.languages.of(spec), results=results)

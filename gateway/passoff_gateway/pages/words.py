@@ -50,8 +50,9 @@ def words_of(job: Checkup, language: Language) -> dict[str, str]:
         outlook: str = _("Number {position:,} in line", position=job["position"])
     else:
         outlook = "" if status in ENDS or job["eta_seconds"] is None else _time_left(job["eta_seconds"])
+    heading = _("Waiting to continue") if status == "queued" and (done or job["message"]) else _HEADINGS[status]
     return {
-        "heading": language.say(_("Waiting to continue") if status == "queued" and done else _HEADINGS[status]),
+        "heading": language.say(_("Your answer is needed") if "question" in job else heading),
         "message": language.say(_("Finished")) if status == "finished" else job["waiting"] or job["message"] or "",
         "percent": "" if percent is None else format_percent(percent / 100, locale=language.locale),
         "steps": language.say(_("{done:,} of {total:,} done", done=done, total=total)) if total else "",

@@ -1,6 +1,7 @@
 """Looking at a job. Its id is the only key needed, unless it has an owner or its sender chose that id."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar, cast
@@ -13,15 +14,17 @@ from starlette.responses import RedirectResponse, Response
 from passoff.model.checkup import Checkup
 from passoff.model.messages import _
 from passoff.model.origins import parse_origin
-from passoff.store import Refused, Store, checkups, control, details, rq_tasks
+from passoff.store import Refused, Store, checkups, control, details, rq_tasks, text
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
 from passoff_gateway.auth.origins import refuse_other_sites
 from passoff_gateway.auth.owners import action_of
 from passoff_gateway.forms.bounds import MAX_FIELDS
+from passoff_gateway.forms.prompts import prompted
 from passoff_gateway.gateway import FUNCTION, Gateway
 from passoff_gateway.links import link, with_links
 from passoff_gateway.pages.formatting import labelled
+from passoff_gateway.pages.questions import Asking, asking, lay_out_shown
 from passoff_gateway.pages.results import lay_out
 from passoff_gateway.pages.words import words_of
 from passoff_gateway.problems import Problem
@@ -47,7 +50,21 @@ _FLAG = TypeAdapter(bool)
 
 
 async def checkup(gateway: Gateway, request: Request) -> Response:
-    return json_reply(await said(gateway, request, await find(gateway, request)))
+    if not wants_text(request):
+        return json_reply(await said(gateway, request, await find(gateway, request)))
+    facts = await find_facts(gateway, request)
+    job = await said(gateway, request, await checkups.checkup_of(gateway.store, facts))
+    change = await text.read(gateway.store, facts, pieces_seen(request))
+    return json_reply(job | {"text": change} if change else job)
+
+
+def wants_text(request: Request) -> bool:
+    return b"text=1" in request.scope["query_string"]
+
+
+def pieces_seen(request: Request) -> int:
+    given = request.headers.get("last-event-id") or request.query_params.get("after", "")
+    return int(given) if re.fullmatch("[0-9]{1,12}", given) else 0
 
 
 async def said(gateway: Gateway, request: Request, job: Checkup) -> Checkup:
@@ -80,7 +97,24 @@ async def progress(gateway: Gateway, request: Request) -> Response:
             action = action_of(spec, is_owned="owner" in facts)
             return await asyncio.to_thread(gateway.pages.failed_form, spec, shape, action, form, errors)
     results = await lay_out(store, facts, job, language, request.query_params)
-    return gateway.pages.progress(language.checkup(job), spec, shape, results, may_cancel=bool(may_post or owner))
+    question, streamed = await _asking(gateway, request, facts), await text.read(store, facts, 0)
+    return gateway.pages.progress(
+        language.checkup(job), spec, shape, results, question, streamed, may_cancel=bool(may_post or owner)
+    )
+
+
+async def question(gateway: Gateway, request: Request) -> Response:
+    facts = await find_facts(gateway, request)
+    spec = await gateway.store.catalog.known(parse_origin(facts["origin"]).function)
+    return gateway.pages.question_alone(spec, await _asking(gateway, request, facts))
+
+
+async def _asking(gateway: Gateway, request: Request, facts: Facts) -> Asking | None:
+    if not (wait := facts.get("question")):
+        return None
+    asked = await prompted(gateway.store, gateway.languages, wait)
+    shown = await lay_out_shown(gateway.store, asked, request.query_params)
+    return await asking(gateway.store, asked, f"/jobs/{facts['id']}/answers/{wait['key']}", shown)
 
 
 async def result(gateway: Gateway, request: Request) -> Response:

@@ -16,11 +16,12 @@ from pydantic_core import to_json
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from passoff.client import Client, File
+from passoff.client import Client
 from passoff.errors import ClientError
 from passoff.model.checkup import UNEXPECTED, Checkup
 from passoff.model.settings import Settings
 from passoff_gateway.auth.token import load_token
+from passoff_infra.cli.asking import ask, read_fields
 from passoff_infra.cli.finding import find_gateway
 from passoff_infra.cli.showing import harmless, show_json
 from passoff_infra.devserver.stack import LocalStack
@@ -32,7 +33,7 @@ def run_job(
 ) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as cleanup:
-        form, files = _read_fields(fields, cleanup)
+        form, files = read_fields(fields, cleanup)
         client = find_gateway(settings)
         if client is None:
             client, output = cleanup.enter_context(_temporary_stack(settings, folder)), output or Path()
@@ -47,26 +48,6 @@ def run_job(
             print("Canceled.", file=sys.stderr)
             return 130
     return 0 if all(ends) else 1
-
-
-def _read_fields(fields: Sequence[str], cleanup: ExitStack) -> tuple[dict[str, Any], dict[str, File | list[File]]]:
-    texts: dict[str, list[str]] = {}
-    files: dict[str, list[File]] = {}
-    for field in fields:
-        name, equals, value = field.partition("=")
-        if not name or not equals:
-            raise CommandError(f"Write each field as name=value or name=@file, not {field!r}.")
-        if not value.startswith("@") or value.startswith("@@"):
-            texts.setdefault(name, []).append(value.removeprefix("@"))
-        elif value == "@-":
-            files.setdefault(name, []).append(("stdin", sys.stdin.buffer.read()))
-        else:
-            try:
-                files.setdefault(name, []).append(cleanup.enter_context(Path(value[1:]).expanduser().open("rb")))
-            except OSError as error:
-                reason = f"Cannot read {value[1:]}: {error.strerror}. For text that starts with @, write @@."
-                raise CommandError(reason) from None
-    return {name: values if len(values) > 1 else values[0] for name, values in texts.items()}, dict(files)
 
 
 @contextmanager
@@ -86,12 +67,24 @@ def _temporary_stack(settings: Settings, folder: Path) -> Iterator[Client]:
 
 
 def _watch(client: Client, job_id: str) -> Checkup:
-    console = Console(stderr=True)
     print(f"Job {job_id}", file=sys.stderr)
+    can_ask = True
+    while question := (job := _follow(client, job_id, until_asked=can_ask)).get("question"):
+        if not (can_ask := ask(client, question)):
+            print(f"There is no more input. The job waits for a post to {question['url']}.", file=sys.stderr)
+    if text := client.get(f"/checkup/{job_id}?text=1").get("text"):
+        print(harmless(text["text"]), file=sys.stderr)
+    return job
+
+
+def _follow(client: Client, job_id: str, *, until_asked: bool) -> Checkup:
+    console = Console(stderr=True)
     columns = (BarColumn(), TextColumn("{task.fields[facts]}"), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
         task, said = bar.add_task("", total=None, facts=""), ""
         for job in client.follow(job_id):
+            if until_asked and "question" in job:
+                break
             words = harmless(job["waiting"] or job["message"] or "")
             total = None if job["percent"] is None else 100
             bar.update(task, total=total, completed=job["percent"], description=words, facts=_facts(job))

@@ -50,11 +50,12 @@ class LocalStack:
             env = os.environ | {"PASSOFF_REDIS_URL": redis_url, "PASSOFF_DATA": str(self._data)}
             env["PASSOFF_CRON"] = str(self._cron)
             env["PASSOFF_HISTORY"] = self._history
+            for_the_worker = _for_breakpoints() | {"PASSOFF_PUBLIC_URL": f"http://{_HOST}:{port}"}
             options = ["--role", "sole", "--ready-file", str(ready_file)]
             self._worker = Process(
                 "The worker",
                 [*_PASSOFF, "worker", str(self._functions), *options],
-                env=_for_breakpoints() | {name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
+                env=for_the_worker | {name: value for name, value in env.items() if name not in _GATEWAY_ONLY},
                 patience=self._patience,
             )
             cleanup.callback(self._worker.stop)

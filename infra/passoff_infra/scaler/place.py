@@ -48,6 +48,7 @@ def find_place(api: APIClient, settings: Settings, app: str | None) -> Place:
     environment = {name: value for name, value in os.environ.items() if name.startswith("AWS_")} | {
         "PASSOFF_REDIS_URL": settings.redis_url,
         "PASSOFF_FILES": settings.files or "/tmp/files",
+        "PASSOFF_PUBLIC_URL": str(settings.public_url or ""),
         "PASSOFF_LEASE": str(settings.lease),
         "PASSOFF_BACKLOG": str(settings.backlog),
         "PASSOFF_GROWTH": str(settings.growth),

@@ -60,7 +60,7 @@ function M.note(job, text, began)
   if length > MOST_LOG_LINES then call('LTRIM', keys.log .. job.uid, -MOST_LOG_LINES, -1) end
 end
 
--- `kind` is `repeats`, for the digests of the repeat keys that were made for this job, or `callbacks`.
+-- `kind` is `repeats`, for the digests of the repeat keys that were made for this job, `callbacks` or `addresses`.
 function M.listed(uid, kind)
   local names = {}
   for name in string.gmatch(call('HGET', keys.steps .. uid, kind) or '', '%S+') do names[#names + 1] = name end
@@ -83,6 +83,7 @@ function M.unlink(entry)
   local posts = M.own_repeats(uid, id)
   defer('ZREM', keys.attached, entry)
   for digest in pairs(posts) do call('DEL', keys.repeats .. digest) end
+  for _, token in ipairs(M.listed(uid, 'addresses')) do call('DEL', keys.signal .. token) end
   batch.flush()
   call('UNLINK', keys.steps .. uid, keys.log .. uid, keys.items .. uid, keys.map .. uid, keys.later .. uid)
   return posts
@@ -90,6 +91,8 @@ end
 
 function M.delete(entry)
   local uid, id = M.parse(entry)
+  local caller = call('HGET', keys.steps .. uid, 'caller')
+  if caller then require('signals').child_gone(id, caller) end
   M.unlink(entry)
   call('ZADD', keys.files, 'XX', clock.now, uid)
   for _, key in ipairs({keys.stale, keys.closing, keys.secrets}) do defer('ZREM', key, entry) end

@@ -67,7 +67,7 @@ local function show_step(parent, step)
   parent.meta_tail = parent.meta_tail or call('HGET', keys.map .. parent.uid, 'meta')
   local head = string.format('{"current_step":%d,"updated_at":"%sZ",', step, string.sub(clock.stamp(), 1, 23))
   parent.unsaved_meta = head .. parent.meta_tail
-  batch.announce(keys.changes, parent.id)
+  record.announce(parent)
 end
 
 local function resume(parent, done, failure)

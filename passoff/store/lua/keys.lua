@@ -57,6 +57,7 @@ return {
   steps = 'passoff:steps:',         -- UID       hash    job       step:NAME, file:NAME, repeats, callbacks, and marks
   log = 'passoff:log:',             -- UID       list    job
   repeats = 'passoff:repeat:',      -- DIGEST    string  job, or `dedupe` seconds; the ids that a repeated post gets
+  signal = 'passoff:signal:',       -- TOKEN     string  job       "ID UID KEY": where a signal's address leads
   stale = 'passoff:stale',          --           zset    until it starts; as in `attached` -> when it is skipped
   files = 'passoff:files',          --           zset    until they are deleted; UID -> when its files may be
   secrets = 'passoff:secrets',      --           zset    until they are erased; as in `attached` -> when
@@ -65,6 +66,7 @@ return {
   callback = 'passoff:callback:',   -- NAME      hash    until delivered, two days at most; url, facts, tries
   closing = 'passoff:closing',      --           zset    job       as in `attached` -> 0, or when its closing failed
 
+  -- `items` also holds a job's signals and its text. See signals.lua and text.lua.
   -- Maps. KEY stands for the map's name; `steps` holds mapped:KEY -> items done and failed:KEY -> the exception.
   items = 'passoff:items:',         -- UID       hash    job       KEY:done; KEY:N -> i ITEM, then r RESULT or e ERROR
   map = 'passoff:map:',             -- UID       hash    one round of forks; next, busy, failure, meta, tries:N, left:N

@@ -22,7 +22,7 @@ local function set_status(job, status, why, ...)
   state.status, state.since, state.why = status, (state.status or status ~= 'queued') and now or nil, why
   job.rq_status = record.rq_status(state)
   record.save(job, 'status', job.rq_status, ...)
-  if not job.origin.forks then batch.announce(keys.changes, table.concat(job.ids, ' ')) end
+  if not job.origin.forks then record.announce(job) end
 end
 
 -- Jobs that the function's `concurrency` held back may start now.
@@ -149,7 +149,7 @@ function M.file_ended(job)
   batch.defer_all('ZADD', registry, score, job.ids, '')
   if state.attached then
     local entries = #job.ids > 1 and job.ids or {attachments.entry(job)}
-    if job.config.secrets_keep then batch.defer_all('ZADD', keys.secrets, record.secrets_over(job), entries, '') end
+    if record.secrets_keep(job) then batch.defer_all('ZADD', keys.secrets, record.secrets_over(job), entries, '') end
     return batch.defer_all('ZADD', keys.attached, deadline, entries, '')
   end
   for _, id in ipairs(job.ids) do
@@ -165,6 +165,7 @@ function M.conclude(job, status, result, job_error, why)
     revoke_attempt(job, state.parked)
     state.parked, state.writes = nil, nil
   end
+  if state.waits then require('signals').drop_all(job) end
   if config.closes then
     require('closing').abandon(job, job_error)
     -- Its copy of the form must not outlast the job's.
@@ -186,6 +187,7 @@ function M.conclude(job, status, result, job_error, why)
   if config.turns then require('turns').leave(job) end
   if config.counted then require('senders').ended(job) end
   if config.callback then require('callbacks').add(job) end
+  if config.caller and not config.closes then require('signals').child_ended(job) end
 end
 
 -- What the visitor is told, as `write_error` stores it. The message catalog has each template that is named in a call.

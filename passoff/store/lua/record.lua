@@ -48,11 +48,15 @@ function M.keep(job)
   return job.state.status ~= 'finished' and job.config.keep_failed or job.config.keep
 end
 
+function M.secrets_keep(job)
+  return job.config.secrets_keep or job.state.secrets_keep
+end
+
 -- Until when an ended job's secrets are kept.
 function M.secrets_over(job)
   local state = job.state
   local may_run_again = state.status == 'failed' or state.status == 'canceled' or state.problem
-  return state.since + (may_run_again and job.config.secrets_keep or 0)
+  return state.since + (may_run_again and M.secrets_keep(job) or 0)
 end
 
 local function read(id, ...)
@@ -105,7 +109,7 @@ end
 function M.can_stand_for_others(job)
   local state, config = job.state, job.config
   return not (config.uid or config.fork or config.callback or config.on_end or config.closes or config.turns)
-    and not (state.stale or state.published or state.shares or state.cleanup)
+    and not (state.stale or state.published or state.shares or state.cleanup or state.waits or config.caller)
 end
 
 -- `fields` start with the other job's `status`, `passoff` and `passoff:state`.
@@ -130,6 +134,12 @@ function M.save(job, ...)
   end
   if M.ENDED[job.state.status] and not job.origin.forks then copies.changed(job.ids) end
   job.state_text, job.unsaved_meta, job.is_dirty = state_text, false, false
+end
+
+-- Tells whoever watches the job, or a job that has called it.
+function M.announce(job)
+  batch.announce(keys.changes, table.concat(job.ids, ' '))
+  if job.config.caller then batch.announce(keys.changes, table.concat(job.config.caller.ids, ' ')) end
 end
 
 function M.delete(job)

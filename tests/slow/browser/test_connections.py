@@ -39,7 +39,7 @@ def test_updates_are_pushed_through_nginx(shop, open_page):
         expect(page.locator(".passoff-message")).to_have_text("Booking for Ada")
         shop.open_gate(front.gate)
         expect(heading(page)).to_have_text("All done")
-        assert {url.rpartition("/")[2] for url in asked} <= {"events?words=1", "result"}
+        assert {url.rpartition("/")[2].partition("?")[0] for url in asked} <= {"events", "result"}
         assert sum("events" in url for url in asked) == 1
 
 
@@ -49,11 +49,11 @@ def test_the_page_and_the_script_outlast_a_gateway_restart_behind_nginx(shop, op
         send(embedded, Name="Ada")
         expect(heading(embedded)).to_have_text("Working on it")
         page = open_page(f"{front.url}/jobs/{shop.post('book', name='Ada', gate=front.gate)}")
-        with page.expect_response(lambda reply: reply.status == 502 and reply.url.endswith("/events?words=1")):
+        with page.expect_response(lambda reply: reply.status == 502 and "/events?" in reply.url):
             shop.gateways[0].kill()
         for each in (page, embedded):
             expect(each.get_by_text("connection is lost")).to_be_visible()
-        with page.expect_response(lambda reply: reply.ok and reply.url.endswith("/events?words=1")):
+        with page.expect_response(lambda reply: reply.ok and "/events?" in reply.url):
             shop.gateways[0].start()
         shop.open_gate(front.gate)
         for each in (page, embedded):
@@ -74,7 +74,7 @@ def test_a_proxy_that_hangs_up_on_silence_goes_unnoticed(shop, open_page):
     with nginx(shop, edit=("310s", "1s")) as front:
         page = open_page(f"{front.url}/jobs/{shop.post('book', name='Ada', gate=front.gate)}")
         for _ in range(2):
-            page.wait_for_event("request", lambda request: request.url.endswith("/events?words=1"))
+            page.wait_for_event("request", lambda request: "/events?" in request.url)
         assert page.locator("#offline").text_content() == ""
         shop.open_gate(front.gate)
         expect(heading(page)).to_have_text("All done")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from passoff.store import closing, control
 from tests.slow.chaos.faults import Faults
-from tests.slow.chaos.verdict import judge, judge_history, judge_orders
+from tests.slow.chaos.verdict import judge, judge_history, judge_orders, judge_waits
 from tests.slow.chaos.visitors import Visitors
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
@@ -81,6 +81,8 @@ def run_chaos(seed, jobs, faults, guard=True):
         facts, violations = facts | order_facts, violations | order_violations
         history_facts, history_violations = judge_history(stack, visitors)
         facts, violations = facts | history_facts, violations | history_violations
+        wait_facts, wait_violations = judge_waits(stack, visitors)
+        facts, violations = facts | wait_facts, violations | wait_violations
         violations["posts never accepted"] = jobs - len(visitors.accepted)
         if any(violations.values()):
             # The broken state would also fail the check for leaked keys, and hide the verdict.

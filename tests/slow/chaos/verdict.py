@@ -11,7 +11,7 @@ PARTS = ["charge", "reserve", "book"]
 
 def judge(ledger, visitors):
     by_job, ticks = defaultdict(list), defaultdict(set)
-    for entry in (entry for entry in ledger if entry["mark"] != "order"):
+    for entry in (entry for entry in ledger if entry["mark"] not in ("order", "wait")):
         if entry["mark"] == "tick":
             ticks[entry["period"]].add(entry["job"])
         else:
@@ -71,6 +71,23 @@ def judge_orders(ledger, visitors, problems):
         violations["orders with no `on_end`, or a wrong one"] += [d for d in did if d[:3] == "end"] != [
             f"end as {status}"
         ]
+    return dict(sorted(facts.items())), dict(violations)
+
+
+def judge_waits(stack, visitors):
+    """A signal whose sender never heard back may have won or not."""
+    saw, facts, violations = defaultdict(set), Counter(), Counter()
+    for entry in (entry for entry in stack.ledger() if entry["mark"] == "wait"):
+        saw[entry["job"]].add(entry["saw"])
+    for job in visitors.waiting & visitors.ended.keys():
+        reply, word = visitors.replies.get(job), (visitors.ended[job]["result"] or "")
+        word = word[: len(word) // 2]
+        facts["waits that timed out" if word == "nobody" else "waits that got their signal"] += 1
+        violations["acknowledged signals lost"] += reply == "acknowledged" and word != "somebody"
+        violations["late signals that counted"] += reply == "late" and word != "nobody"
+        violations["waits with two winners, or a wrong call"] += saw[job] != {word}
+        text = stack.http.get(f"/checkup/{job}?text=1").json().get("text", {})
+        violations["wrong streamed texts"] += text.get("text") != word
     return dict(sorted(facts.items())), dict(violations)
 
 

@@ -22,6 +22,8 @@ class Visitors:
         self.orders, self.crashing, self._cancel_at = set(), set(), {}
         self.moved_back = self.missing = self.changed = self.second_jobs = 0
         self._posts = {}
+        self.waiting, self._signal_at, self.replies = set(), {}, {}
+        """`replies` has what each job's signal was answered in the end: it is sent until there is an answer."""
         self.done = False
 
     def post(self):
@@ -39,6 +41,9 @@ class Visitors:
                     return
             if "crashes" in form:
                 self.crashing.add(checkup["id"])
+            if "timeout" in form:
+                self.waiting.add(checkup["id"])
+                self._signal_at[checkup["id"]] = time.time() + self._random.uniform(0, 2)
             if "fate" in form:
                 self.orders.add(checkup["id"])
             if form.get("fate") == "cancel":
@@ -53,6 +58,8 @@ class Visitors:
             for job, last in list(self.open.items()):
                 if self._cancel_at.get(job, inf) < time.time():
                     self._ask("POST", f"/jobs/{job}/cancel")
+                if job not in self.replies and self._signal_at.get(job, inf) < time.time():
+                    self._signal(job)
                 if not (checkup := self._ask("GET", f"/checkup/{job}")):
                     continue
                 self.moved_back += any((checkup[key] or 0) < (last[key] or 0) for key in ("percent", "current_step"))
@@ -60,6 +67,10 @@ class Visitors:
                 if checkup["status"] in ENDS and checkup.get("undo") != "running":
                     self.ended[job] = self.open.pop(job)
             time.sleep(0.05)
+
+    def _signal(self, job):
+        if reply := self._ask("POST", f"/jobs/{job}/signals/go", {"word": "somebody"}):
+            self.replies[job] = "late" if reply["status"] == 410 else "acknowledged"
 
     def come_back(self):
         """To jobs that have ended: looks again, or sends the same post."""
@@ -75,6 +86,8 @@ class Visitors:
         form = {"number": number, "seconds": self._random.uniform(0, 0.4), "sleep_after": self._random.randrange(30)}
         if number % 200 == 101:
             return "crashing", form | {"crashes": True}
+        if number % 5 == 2:
+            return "waiting", {"timeout": self._random.choice([0.5, 1, 600])}
         if number % 5 == 0:
             form["fate"] = self._random.choice(["finish", "finish", "cancel", "cancel", "cancel", "fail", "hang"])
             return "hasty_order" if form["fate"] == "hang" else self._random.choice(["order", "async_order"]), form
@@ -88,7 +101,7 @@ class Visitors:
             )
             reply = gateway.getresponse()
             self.missing += reply.status == 404 and not path.startswith("/f/")
-            if reply.status in (200, 202):
+            if reply.status in (200, 202, 410):
                 return json.loads(reply.read())
         time.sleep(0.02)
         return None

@@ -79,9 +79,15 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
         max-redirects = 0
         seed = 1
 
-        # Multipart has no types. The "wrong" object that it sends for a list of texts arrives as the one text "{{}}".
+        # A model takes more than its schema says, such as 0 for false. test_model_is_judge.py covers what is refused.
         [[operations]]
-        include-name = "POST /f/files"
+        include-name-regex = "^POST /f/"
+        checks.negative_data_rejection.enabled = false
+
+        # Its job has ended.
+        [[operations]]
+        include-path-regex = "/(answers|signals)/"
+        checks.positive_data_acceptance.expected-statuses = ["303", "404", "410"]
         checks.negative_data_rejection.enabled = false
 
         # OpenAPI cannot state a body's size, and this function takes 100 bytes.

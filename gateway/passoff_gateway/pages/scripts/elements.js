@@ -27,3 +27,13 @@ export function fetchDrawn(url) {
     request.send();
   });
 }
+
+// `load` draws another page of a table in `box`.
+export function page(box, load) {
+  box.onclick = async (event) => {
+    if (!event.target.matches(".passoff-pager a")) return;
+    event.preventDefault();
+    await load(event.target.href);
+    document.getElementById(event.target.hash.slice(1))?.scrollIntoView();
+  };
+}

@@ -15,9 +15,21 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const parse = (text) =>
   JSON.parse(text, (_, value, raw) => (/^-?\d+$/.test(raw?.source) && !Number.isSafeInteger(value) ? raw.source : value));
 
-// Yields each checkup, or null while the gateway cannot be reached. Returns if the job is no longer known.
-export async function* checkups(url, query = "?words=1") {
+// Yields each checkup, or null while the gateway cannot be reached. Returns if the job is no longer known. The job's
+// streamed text goes into `box`.
+export async function* checkups(url, box, query = "?words=1") {
   const tabs = new BroadcastChannel("passoff");
+  // `at` counts code points, as a string's index does not.
+  const letters = [];
+  let seen = 0;
+  const change = ({ at, text, id }) => {
+    const isAdded = seen && at === letters.length;
+    letters.length = at;
+    for (const letter of text) letters.push(letter);
+    if (isAdded) box.append(text);
+    else box.textContent = letters.join("");
+    seen = id;
+  };
   let myTurn, request, timer;
   const giveUpIn = (ms) => {
     clearTimeout(timer);
@@ -40,10 +52,11 @@ export async function* checkups(url, query = "?words=1") {
       giveUpIn(FIRST_WORD);
       let job = null;
       try {
-        const reply = await fetch(`${url}${streaming ? "/events" : ""}${query}`, { signal: request.signal });
+        const reply = await fetch(`${url}${streaming ? "/events" : ""}${query}&text=1&after=${seen}`, request);
         if (reply.status === 404 && !streaming) return;
         if (reply.ok && !streaming) job = parse(await reply.text());
-        else if (reply.ok) yield* events(reply, () => giveUpIn(SILENCE));
+        else if (reply.ok) yield* events(reply, () => giveUpIn(SILENCE), change);
+        if (job?.text) change(job.text);
       } catch {
         // The next plain checkup tells whether the gateway is there.
       }
@@ -59,15 +72,20 @@ export async function* checkups(url, query = "?words=1") {
   }
 }
 
-// Each event is a whole checkup, so of those that arrive together only the last matters.
-async function* events(reply, heard) {
+// Of the checkups that arrive together, only the last matters.
+async function* events(reply, heard, change) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {
     heard();
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    const last = lines.filter((line) => line.startsWith("data:")).pop();
-    if (last) yield parse(last.slice(5));
+    const events = (rest + chunk.value).split("\n\n");
+    let last;
+    rest = events.pop();
+    for (const event of events) {
+      const [, id, data] = event.match(/(?:id: (\d+)\n)?data: ([^]*)/);
+      if (id) change({ ...parse(data), id });
+      else last = data;
+    }
+    if (last) yield parse(last);
   }
 }

@@ -2,6 +2,7 @@
 
 import { checkups, hasEnded, parse, sleep } from "./follow.js";
 import { Panel } from "./panel.js";
+import { Question } from "./question.js";
 
 // The gateway fills this in: the words of each language in use, and the language of each function that has its own.
 const [LANGUAGES, FUNCTIONS] = PASSOFF_WORDS;
@@ -74,10 +75,10 @@ export class Journey {
   }
 
   // Resolves to the checkup, a problem, or nothing if the visitor stopped it. fetch cannot report an upload's progress.
-  post(body) {
+  post(body, url = this.action) {
     return new Promise((resolve) => {
       const request = new XMLHttpRequest();
-      request.open("POST", this.action);
+      request.open("POST", url);
       request.setRequestHeader("Accept", "application/json");
       // Listening to the upload costs a preflight, so only when there is a file.
       if ([...body.values()].some((value) => value.size)) {
@@ -116,12 +117,15 @@ export class Journey {
     const at = (path) => new URL(path, this.action);
     // The outcome arrives as a checkup. If the request is lost, the button is still there.
     const cancel = () => fetch(at(`../jobs/${id}/cancel${query}`), { method: "POST" }).catch(() => panel.offline(true));
+    const question = new Question(this.form, this.words);
     let drawn = "[{},null]";
-    for await (const job of checkups(at(`../checkup/${id}`), query)) {
+    for await (const job of checkups(at(`../checkup/${id}`), panel.part("stream"), query)) {
       panel.offline(!job);
       if (!job) continue;
       panel.offerCancel(job.cancelable ?? cancel);
       panel.draw(job);
+      const answer = (body) => this.post(body, at(job.question.url + query));
+      while (!(await question.draw(job.question, at(`../checkup/${id}/question${query}`), answer))) await sleep(1000);
       this.fire("progress", job);
       if (hasEnded(job)) {
         this.keep();
@@ -140,6 +144,7 @@ export class Journey {
     }
     // The job is no longer kept, so the page goes back to a plain form.
     this.keep();
+    question.root.remove();
     panel.remove();
     this.form.removeAttribute("data-passoff-status");
   }

@@ -1,6 +1,6 @@
 // What a visitor sees of a post and its job on another site's page.
 
-import { fetchDrawn, make } from "./elements.js";
+import { fetchDrawn, make, page } from "./elements.js";
 import { markFields } from "./fields.js";
 import { move, say } from "./meter.js";
 
@@ -23,18 +23,14 @@ export class Panel {
       ),
       make("div", "offline"),
       make("div", "problem"),
+      make("div", "stream"),
       make("div", "result"),
       Object.assign(make("button", "cancel", words.cancel), { type: "button" }),
     );
     this.part("heading").role = this.part("offline").role = "status";
     this.part("problem").role = "alert";
     Object.assign(this.root, { lang: words.lang, dir: words.dir });
-    this.part("result").onclick = async (event) => {
-      if (!event.target.matches(".passoff-pager a")) return;
-      event.preventDefault();
-      await this.results(event.target.href);
-      document.getElementById(event.target.hash.slice(1))?.scrollIntoView();
-    };
+    page(this.part("result"), (url) => this.results(url));
     (form.querySelector("[data-passoff-panel]") ?? form).append(this.root);
   }
 
@@ -50,7 +46,7 @@ export class Panel {
     this.form.setAttribute("data-passoff-status", job.status);
     say(this.part("heading"), job.words?.heading ?? this.words[job.status]);
     move(this.part, { words: {}, ...job });
-    this.part("meter").hidden = /refused|failed|canceled|skipped/.test(job.status);
+    this.part("meter").hidden = /refused|failed|canceled|skipped/.test(job.status) || !!job.question;
   }
 
   offline(lost) {

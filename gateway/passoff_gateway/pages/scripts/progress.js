@@ -16,8 +16,8 @@ async function redraw() {
   } catch {
     return false;
   }
-  // The model has refused the form, which the gateway now shows in this page's place.
-  if (!fresh.getElementById("job")) return new Promise(() => location.reload());
+  // A question has come or gone. Or the model has refused the form, which the gateway now shows in this page's place.
+  if (fresh.getElementById("job")?.dataset.question !== $("job").dataset.question) return new Promise(() => location.reload());
   // Apart, so that a new early result does not take the cancel button from under a finger or the keyboard's focus.
   for (const id of ["outcome", "actions"]) {
     if (!fresh.getElementById(id).isEqualNode($(id))) $(id).replaceWith(fresh.getElementById(id));
@@ -31,12 +31,12 @@ async function redraw() {
 
 async function follow() {
   let drawn;
-  for await (const job of checkups($("job").dataset.checkup)) {
+  for await (const job of checkups($("job").dataset.checkup, $("text"))) {
     say($("offline"), job ? "" : $("job").dataset.offline);
     if (!job) continue;
     move($, job);
     if (job.redirect) return location.replace(job.redirect);
-    const state = JSON.stringify([job.status, job.data, job.undo]);
+    const state = JSON.stringify([job.status, job.data, job.undo, job.question]);
     if (state === drawn) continue;
     drawn = (await redraw()) && $("job").dataset.status === job.status ? state : null;
     if (drawn && hasEnded(job) && job.undo !== "running") return;

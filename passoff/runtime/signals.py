@@ -1,0 +1,260 @@
+"""`ctx.wait_for`, `ctx.ask` and `ctx.call`: the waits that something outside the job ends."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from passoff.definition import definition_of
+from passoff.errors import CallFailed, Fail, Misuse, WaitTimeout
+from passoff.model.checkup import FORM_REFUSED, UNEXPECTED, read_error
+from passoff.model.field_errors import first_of_each_field, violations
+from passoff.model.messages import _
+from passoff.model.posted import as_posted
+from passoff.model.record import StepFacts
+from passoff.model.schema import form_schema
+from passoff.model.secrets import NO_SECRETS, Secrets, split_secrets
+from passoff.model.spec import MAX_BODY, MAX_BODY_WITH_UPLOAD, TEN_YEARS, FunctionSpec
+from passoff.model.storage import MIB, FileRef
+from passoff.model.times import millis
+from passoff.model.waits import DEEPEST_CALL, MOST_OPEN, Kind, Posted, Prompt, key_of
+from passoff.running import running_step
+from passoff.runtime import forms, submits, values
+from passoff.runtime.base import BaseAttempt
+from passoff.runtime.journal import hidden_error
+from passoff.runtime.steps import Steps, field_of
+from passoff.runtime.validation import validate
+from passoff.store import signals
+from passoff.store.results import read_value
+from passoff.store.signals import ChildOutcome, Opening, Taken
+
+MAX_SHOWN = MIB
+
+_TOO_LATE = _("No answer came in time.")
+_TOO_MANY = f"A job can have {MOST_OPEN} waits and calls open at once. For more, use ctx.map."
+
+
+@lru_cache(256)
+def _form_of(model: Any) -> tuple[TypeAdapter[Any], FunctionSpec]:
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(model)
+        return adapter, FunctionSpec(name="wait", queue="wait", form_schema=form_schema(adapter))
+    except Exception as error:
+        raise Misuse("A wait needs a pydantic model, or another type that a form can have.") from error
+
+
+@dataclass(frozen=True)
+class Signals:
+    attempt: BaseAttempt
+    steps: Steps
+
+    def address(self, name: str) -> str:
+        """Random, since whoever knows the job's id must not be able to work it out."""
+        journal, key = self.attempt.journal, key_of(str(name))
+        with journal.lock:
+            if (url := journal.stored.get(f"url:{key}")) and "revivals" not in self.attempt.job.state:
+                return url
+            if not url:
+                if running_step.get():
+                    raise Misuse("Call ctx.signal_url in the handler itself, and give the address to the step.")
+                if not (site := self.attempt.host.public_url):
+                    raise Misuse("ctx.signal_url needs PASSOFF_PUBLIC_URL, the gateway's address, on the worker.")
+                journal.mark(f"url:{key}", url := f"{site.rstrip('/')}/signals/{secrets.token_hex(16)}")
+            # A job that was in the history alone has lost it.
+            journal.add_address(url.rpartition("/")[2], key)
+            return url
+
+    async def wait(self, kind: Kind, name: str, model: Any, timeout: float, show: Any, defaults: Any) -> Any:
+        journal, storage = self.attempt.journal, self.attempt.storage
+        record = await self._enter(name, kind)
+        if not isinstance(timeout, int | float) or not timeout <= TEN_YEARS:
+            raise Misuse(f"The timeout of {name!r} must be a number of seconds, of ten years at most.")
+        (adapter, spec), key = _form_of(model), key_of(name)
+
+        async def opening(**refusal: Any) -> Opening:
+            own = self.attempt.spec
+            usual = MAX_BODY_WITH_UPLOAD if spec.takes_files() else MAX_BODY
+            prompt: Prompt = {
+                "name": journal.secrets.hide(name),
+                "schema": spec.form_schema,
+                "max_body": usual if own.max_body in (MAX_BODY, MAX_BODY_WITH_UPLOAD) else own.max_body,
+                "defaults": split_secrets(_as_json(name, as_posted(defaults)), spec.form, journal.secrets)[0],
+                "show": _as_json(name, show),
+            }
+            stored = await storage.put(f"The question {name!r}", to_json({**prompt, **refusal}))
+            return {"kind": kind, "wait": millis(max(timeout, 0)), "prompt": stored}
+
+        if record:
+            await self._take_turn(record)
+            if "error" in record[0]:
+                self._raise(name, WaitTimeout(_TOO_LATE))
+            posted: Posted = from_json(record[1])
+            form, its_secrets, readings = await self._read(posted)
+            try:
+                value = validate(adapter, form, readings)
+            except ValidationError:
+                raise Misuse(f"The model of {name!r} no longer takes what it took on an earlier attempt.") from None
+        else:
+            await self.steps.begin(name)
+            began, reopening, refused = time.time(), None, None
+            while True:
+                if not (taken := await self._next(name, key, opening, reopening, refused)):
+                    await self._record(name, key, {"kind": kind, "error": f"WaitTimeout: {_TOO_LATE}"}, began, b"")
+                    self._raise(name, WaitTimeout(_TOO_LATE))
+                posted, refused = from_json(taken["signal"]), taken["number"]
+                form, its_secrets, readings = await self._read(posted)
+                try:
+                    # Text that came early could pass for one of the job's uploads.
+                    value = validate(adapter, None if "is_early" in posted and spec.takes_files() else form, readings)
+                    break
+                except ValidationError as invalid:
+                    errors = first_of_each_field(violations(invalid, adapter.core_schema))
+                    places = ", ".join(error["pointer"] for error in errors)
+                    journal.log.logger.warning("The model of %r refused what was sent, at %s.", name, places)
+                    hide = Secrets(journal.secrets.values + its_secrets.values).hide
+                    error = hidden_error({"message": FORM_REFUSED, "errors": errors}, hide).decode()
+                    reopening = await opening(error=error, **{} if "is_early" in posted else {"refused": posted})
+            await self._record(name, key, {"kind": kind}, began, taken["signal"].encode())
+        if its_secrets:
+            journal.learn(its_secrets)
+        forms.keep_defaults(value, journal, f"{key}:")
+        return value
+
+    async def call(self, name: str, function: Any, form: Any, options: dict[str, Any]) -> Any:
+        attempt, key = self.attempt, key_of(str(name), is_a_call=True)
+        job, journal = attempt.job, attempt.journal
+        record = await self._enter(name, "call")
+
+        async def start() -> None:
+            callers = [job.id, *(job.config["caller"]["ids"] if "caller" in job.config else ())]
+            if len(callers) > DEEPEST_CALL:
+                raise Misuse(f"Calls can be {DEEPEST_CALL} deep, and {name!r} would go deeper.")
+            child_id = hashlib.sha256(f"call {job.uid} {key} {job.state.get('revivals')}".encode()).hexdigest()[:32]
+            post = await submits.make_post(attempt, name, function, form, child_id, options)
+            if len(post.starts()) > 1:
+                raise Misuse(f"The call {name!r} can have only one delay.")
+            post.caller = {"uid": job.uid, "key": key, "ids": callers}
+            reply = await submits.send(attempt, self.steps, name, post, lambda *given: signals.start_call(key, *given))
+            if reply == "too many":
+                raise Misuse(_TOO_MANY)
+
+        if record:
+            await self._take_turn(record)
+            facts, raw = record[0], _as_bytes(await attempt.storage.get(record[1]))
+        else:
+            await self.steps.begin(name)
+            began, taken = time.time(), await self._next(name, key, start, None, None)
+            facts, raw = await self._outcome(from_json(taken["signal"]) if taken else {"id": "", "status": "failed"})
+            await self._record(name, key, facts, began, await attempt.storage.put(f"The result of {name!r}", raw))
+        if "error" in facts:
+            self._raise(name, CallFailed(*from_json(raw)))
+        with journal.lock:
+            journal.progress.advance()
+        journal.moved()
+        return definition.read_result(raw) if (definition := definition_of(function)) else from_json(raw)
+
+    async def _outcome(self, child: ChildOutcome) -> tuple[StepFacts, bytes]:
+        storage, status = self.attempt.storage, child["status"]
+        if "result" in child:
+            return {"kind": "call"}, read_value(child["result"])
+        try:
+            if "file" in child:
+                file = FileRef.parse(child["file"])
+                return {"kind": "call"}, await storage.insist(storage.files.read, child["id"], *file)
+        except FileNotFoundError:
+            status = "deleted"
+        message = read_error(child["error"])["message"] if "error" in child else UNEXPECTED
+        summary = f"CallFailed: The job {child['id']} ended as {status}."
+        return {"kind": "call", "error": summary}, to_json([message, status, child["id"]])
+
+    async def _enter(self, name: str, kind: Kind) -> tuple[StepFacts, str] | None:
+        record = self.steps.enter(name, kind)
+        await self.steps.await_cancel(field_of(name))
+        return record
+
+    async def _take_turn(self, record: tuple[StepFacts, str]) -> None:
+        self.steps.replayed()
+        if "at" in record[0]:
+            async with self.steps.order.turn(record[0]["at"]):
+                pass
+
+    async def _next(
+        self,
+        name: str,
+        key: str,
+        open_it: Callable[[], Awaitable[Opening | None]],
+        opening: Opening | None,
+        refused: int | None,
+    ) -> Taken | None:
+        """The next thing that comes, or None at the timeout."""
+        steps, journal = self.steps, self.attempt.journal
+        with steps.noting_cancel(field_of(name)), self._withdrawing(key):
+            while True:
+                if journal.is_over:
+                    await journal.admit()
+                    raise Misuse("No map, call or wait can run once its job has ended. Use steps in cleanup blocks.")
+                reply = await journal.write(signals.take(key, opening, refused))
+                opening = refused = None
+                if reply == "timed out":
+                    return None
+                if reply == "too many":
+                    raise Misuse(_TOO_MANY)
+                if reply == "unopened":
+                    opening = await open_it()
+                elif "signal" in reply:
+                    return reply
+                else:
+                    left = reply["due"] / 1000 - journal.link.now()
+                    pause = steps.waits.timed(left, "wait", f"Waiting for {journal.secrets.hide(name)!r}.")
+                    pause.listens = True
+                    await steps.wait(field_of(name), pause)
+
+    @contextmanager
+    def _withdrawing(self, key: str) -> Iterator[None]:
+        """If the handler stops waiting and carries on, as after `asyncio.timeout`."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not self.attempt.journal.is_over:
+                self.attempt.journal.close_wait(key, "withdrawn")
+            raise
+
+    async def _read(self, posted: Posted) -> tuple[Any, Secrets, Any]:
+        get, config = self.attempt.storage.get, posted["config"]
+        form = from_json(await get(config["form"])) if "form" in config else deepcopy(posted["form"])
+        its_secrets = Secrets.from_file(await get(config["secrets"])) if "secrets" in config else NO_SECRETS
+        readings = from_json(await get(config["readings"])) if config.get("readings") else posted.get("readings", ())
+        return its_secrets.put_back(form), its_secrets, readings
+
+    async def _record(self, name: str, key: str, facts: StepFacts, began: float, value: bytes) -> None:
+        steps, journal = self.steps, self.attempt.journal
+        with journal.lock:
+            if steps.branches.may_race():
+                facts["at"] = steps.order.stamp()
+            steps.put(name, facts, began, value)
+            steps.recorded += 1
+            if value:
+                journal.close_wait(key, "taken")
+        await journal.commit()
+        if "at" in facts:
+            await steps.take_turn(facts["at"])
+
+    def _raise(self, name: str, error: Fail) -> NoReturn:
+        raise self.steps.culprits.raised(error, field_of(name))
+
+
+def _as_json(name: str, value: Any) -> Any:
+    return from_json(values.as_json(f"What the question {name!r} shows", value, MAX_SHOWN))
+
+
+def _as_bytes(stored: str | bytes) -> bytes:
+    return stored.encode() if isinstance(stored, str) else stored
