@@ -37,8 +37,6 @@ class Posted(TypedDict):
     form: Any
     config: dict[str, Any]
     readings: NotRequired[Any]
-    is_early: NotRequired[bool]
-    """It was read with no model to go by."""
 
 
 class Prompt(TypedDict):

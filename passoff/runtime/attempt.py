@@ -18,7 +18,7 @@ from passoff.model.messages import _
 from passoff.model.record import ClaimedJob, read_form, read_readings
 from passoff.model.request import Request
 from passoff.model.storage import LARGEST_INLINE
-from passoff.running import protected, running_step
+from passoff.running import protected, running_attempt, running_step
 from passoff.runtime import forms
 from passoff.runtime.async_steps import AsyncSteps
 from passoff.runtime.base import BaseAttempt, Host, log
@@ -124,8 +124,12 @@ class Attempt(BaseAttempt):
         return await self.signals.call(name, function, form, options)
 
     def stream(self, text: str) -> None:
+        # A thread that a step has started knows neither its step nor its attempt.
+        steps = [running_step.get()] if running_attempt.get() else [*self.steps.running]
+        if len(steps) > 1:
+            raise Misuse("With steps side by side, give a thread that streams its step's context, as to_thread does.")
         if not self.journal.ended:
-            self.steps.text.add(author_of(running_step.get()), text)
+            self.steps.text.add(author_of(steps[0] if steps else None), text)
 
     def signal_url(self, name: str) -> str:
         try:
@@ -204,6 +208,8 @@ class Attempt(BaseAttempt):
             file = await self.storage.write("result", result_json)
             result_json = placeholder(self.job.uid, file)
         with journal.lock:
+            if self._steps:
+                self._steps.text.trim()
             journal.complete()
             journal.end_with(attempts.finish(write_value(result_json), str(file) if file else None))
         self.host.note_finished(self.spec.name)

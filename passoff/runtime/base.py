@@ -89,6 +89,7 @@ class BaseAttempt:
         """
         journal = self.journal
         logs.job_id.set(self.job.job_id)
+        logs.hide.set(journal.hide)
         journal.bridge.start()
         running_attempt.set(self)
         try:

@@ -15,7 +15,6 @@ from passoff.model.record import ClaimedJob
 from passoff.model.secrets import NO_SECRETS, Secrets
 from passoff.model.storage import KIB, Usage
 from passoff.model.times import iso
-from passoff.process import logs
 from passoff.running import protected, running_step
 from passoff.runtime.failures import printable, trace_of
 from passoff.runtime.joblog import JobLog
@@ -58,6 +57,8 @@ class Journal:
     secrets = NO_SECRETS
     is_paused = False
     pauses = 0
+    has_later_secrets = False
+    """A signal has brought some."""
     has_new_address = False
     """It has to be on disk before any step can pass it on."""
     has_killed = False
@@ -99,6 +100,11 @@ class Journal:
     def is_over(self) -> bool:
         return bool(self.lost or self.ended or self.exit)
 
+    @property
+    def has_closed_a_wait(self) -> bool:
+        """And has yet to say so."""
+        return "closed" in self._unsent
+
     async def load(self) -> None:
         cursor = "0"
         while True:
@@ -133,7 +139,9 @@ class Journal:
         known = self.secrets
         merged = Secrets(known.values + secrets.values, known.key or secrets.key, known.request or secrets.request)
         self.secrets = self.log.secrets = merged
-        logs.hide.set(merged.hide)
+
+    def hide(self, text: str) -> str:
+        return self.secrets.hide(text)
 
     def refuse(self, misuse: Misuse) -> NoReturn:
         """Fails the job. The message is for its developer, so the visitor does not get it."""

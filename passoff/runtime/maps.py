@@ -88,7 +88,10 @@ class Maps:
                 "forks": min(job.config.get("forks", forks), left),
             }
             del encoded
-            start = partial(self._start, fork, count, f"Spreading {left:,} items over {fork['forks']} forks.")
+            secrets = None
+            if journal.has_later_secrets:
+                secrets = await self.storage.write(FILE_KIND, journal.secrets.to_file())
+            start = partial(self._start, fork, count, secrets, f"Spreading {left:,} items over {fork['forks']} forks.")
             await steps.wait(field_of(name), Pause(start, reads=(mapped, failed), on_wake=count_items, is_map=True))
         else:
             count_items()
@@ -102,7 +105,7 @@ class Maps:
             raise steps.culprits.raised(error, failed, name)
         return await self._gather(name, fn, key, count)
 
-    def _start(self, fork: ForkConfig, count: int, note: str) -> Action[object]:
+    def _start(self, fork: ForkConfig, count: int, secrets: FileRef | None, note: str) -> Action[object]:
         own, progress = self.job.config, self.journal.progress
         config: JobConfig = {
             "keep": min(own["keep"], _KEEP_FORKS),
@@ -113,6 +116,8 @@ class Maps:
         for name in ("secrets", "owner", "trace", "reports"):
             if name in own:
                 config[name] = own[name]
+        if secrets:
+            config["secrets"] = str(secrets)
         fork_job = new_job(parse_origin(self.job.origin)._replace(forks=True), config, b"{}", self.journal.link.now())
         base, shown = progress.current, progress.shown()[0]
         plan: MapPlan = {"key": fork["key"], "count": count, "forks": fork["forks"], "base": base, "shown": shown}

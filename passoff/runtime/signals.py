@@ -1,11 +1,10 @@
 """`ctx.wait_for`, `ctx.ask` and `ctx.call`: the waits that something outside the job ends."""
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
@@ -34,6 +33,7 @@ from passoff.runtime.journal import hidden_error
 from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.validation import validate
 from passoff.store import signals
+from passoff.store.posting import new_job_id
 from passoff.store.results import read_value
 from passoff.store.signals import ChildOutcome, Opening, Taken
 
@@ -94,11 +94,11 @@ class Signals:
             return {"kind": kind, "wait": millis(max(timeout, 0)), "prompt": stored}
 
         if record:
-            await self._take_turn(record)
-            if "error" in record[0]:
-                self._raise(name, WaitTimeout(_TOO_LATE))
-            posted: Posted = from_json(record[1])
-            form, its_secrets, readings = await self._read(posted)
+            async with self._replaying(record):
+                if "error" in record[0]:
+                    self._raise(name, WaitTimeout(_TOO_LATE))
+                posted: Posted = from_json(record[1])
+                form, its_secrets, readings = await self._read(posted)
             try:
                 value = validate(adapter, form, readings)
             except ValidationError:
@@ -113,8 +113,7 @@ class Signals:
                 posted, refused = from_json(taken["signal"]), taken["number"]
                 form, its_secrets, readings = await self._read(posted)
                 try:
-                    # Text that came early could pass for one of the job's uploads.
-                    value = validate(adapter, None if "is_early" in posted and spec.takes_files() else form, readings)
+                    value = validate(adapter, form, readings)
                     break
                 except ValidationError as invalid:
                     errors = first_of_each_field(violations(invalid, adapter.core_schema))
@@ -122,10 +121,11 @@ class Signals:
                     journal.log.logger.warning("The model of %r refused what was sent, at %s.", name, places)
                     hide = Secrets(journal.secrets.values + its_secrets.values).hide
                     error = hidden_error({"message": FORM_REFUSED, "errors": errors}, hide).decode()
-                    reopening = await opening(error=error, **{} if "is_early" in posted else {"refused": posted})
+                    reopening = await opening(error=error, refused=posted)
             await self._record(name, key, {"kind": kind}, began, taken["signal"].encode())
         if its_secrets:
             journal.learn(its_secrets)
+            journal.has_later_secrets = True
         forms.keep_defaults(value, journal, f"{key}:")
         return value
 
@@ -138,8 +138,7 @@ class Signals:
             callers = [job.id, *(job.config["caller"]["ids"] if "caller" in job.config else ())]
             if len(callers) > DEEPEST_CALL:
                 raise Misuse(f"Calls can be {DEEPEST_CALL} deep, and {name!r} would go deeper.")
-            child_id = hashlib.sha256(f"call {job.uid} {key} {job.state.get('revivals')}".encode()).hexdigest()[:32]
-            post = await submits.make_post(attempt, name, function, form, child_id, options)
+            post = await submits.make_post(attempt, name, function, form, new_job_id(), options)
             if len(post.starts()) > 1:
                 raise Misuse(f"The call {name!r} can have only one delay.")
             post.caller = {"uid": job.uid, "key": key, "ids": callers}
@@ -148,8 +147,8 @@ class Signals:
                 raise Misuse(_TOO_MANY)
 
         if record:
-            await self._take_turn(record)
-            facts, raw = record[0], _as_bytes(await attempt.storage.get(record[1]))
+            async with self._replaying(record):
+                facts, raw = record[0], _as_bytes(await attempt.storage.get(record[1]))
         else:
             await self.steps.begin(name)
             began, taken = time.time(), await self._next(name, key, start, None, None)
@@ -181,11 +180,10 @@ class Signals:
         await self.steps.await_cancel(field_of(name))
         return record
 
-    async def _take_turn(self, record: tuple[StepFacts, str]) -> None:
+    def _replaying(self, record: tuple[StepFacts, str]) -> AbstractAsyncContextManager[None]:
+        """Around the reading of any file, or a wait that ended later could overtake this one."""
         self.steps.replayed()
-        if "at" in record[0]:
-            async with self.steps.order.turn(record[0]["at"]):
-                pass
+        return self.steps.order.turn(record[0]["at"]) if "at" in record[0] else nullcontext()
 
     async def _next(
         self,
@@ -197,7 +195,7 @@ class Signals:
     ) -> Taken | None:
         """The next thing that comes, or None at the timeout."""
         steps, journal = self.steps, self.attempt.journal
-        with steps.noting_cancel(field_of(name)), self._withdrawing(key):
+        with self._withdrawing(name, key):
             while True:
                 if journal.is_over:
                     await journal.admit()
@@ -219,13 +217,16 @@ class Signals:
                     await steps.wait(field_of(name), pause)
 
     @contextmanager
-    def _withdrawing(self, key: str) -> Iterator[None]:
-        """If the handler stops waiting and carries on, as after `asyncio.timeout`."""
+    def _withdrawing(self, name: str, key: str) -> Iterator[None]:
+        """If the handler stops waiting and carries on, as after `asyncio.timeout`. A replay must do so too."""
+        journal, began = self.attempt.journal, time.monotonic()
         try:
             yield
         except asyncio.CancelledError:
-            if not self.attempt.journal.is_over:
-                self.attempt.journal.close_wait(key, "withdrawn")
+            with journal.lock:
+                if not journal.is_over:
+                    journal.put(f"canceled:{field_of(name)}", b"%.3f" % (time.monotonic() - began))
+                    journal.close_wait(key, "withdrawn")
             raise
 
     async def _read(self, posted: Posted) -> tuple[Any, Secrets, Any]:

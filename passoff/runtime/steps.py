@@ -95,6 +95,7 @@ class Steps:
         self.culprits = Culprits(self.branches)
         self._inputs = Inputs()
         self.order = Order(self.journal)
+        self.running: set[Current] = set()
         self._seen: set[str] = set()
         self._iterators: dict[int, tuple[object, str]] = {}
         self._threads: list[int] = []
@@ -311,6 +312,7 @@ class Steps:
         """Returns the step's result, its failure, or the pause before its next try."""
         is_protected = step.is_cleanup or step.undo is not None
         token = running_step.set(current := Current(f"{self.job.uid} {step.name}"))
+        self.running.add(current)
         if self.text.has_authors:
             self.text.take_back(author_of(current))
         if is_protected:
@@ -320,6 +322,7 @@ class Steps:
             return await self._call(step)
         finally:
             running_step.reset(token)
+            self.running.discard(current)
             if is_protected:
                 protected.reset(protection)
                 self._count_protected(-1)

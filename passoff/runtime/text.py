@@ -46,12 +46,17 @@ class Text:
                 if self._of_the_handler.startswith(text, self._replayed):
                     self._replayed += len(text)
                     return
-                self._of_the_handler = ""
-                self.take_back(HANDLER, keep=self._replayed)
+                self.trim()
             if self._written + len(text) > MOST_CHARACTERS:
                 raise Misuse(f"A job can stream {MOST_CHARACTERS:,} characters. Use ctx.save for more.")
             for start in range(0, len(text), _LONGEST_PIECE):
                 self._write(self._length, author, text[start : start + _LONGEST_PIECE])
+
+    def trim(self) -> None:
+        """Takes back what the handler streamed on an earlier attempt, and has not on this one."""
+        if self._replayed < len(self._of_the_handler):
+            self._of_the_handler = ""
+            self.take_back(HANDLER, keep=self._replayed)
 
     def take_back(self, author: str, keep: int = 0) -> None:
         """All but its first `keep` characters. What others have written since moves up."""

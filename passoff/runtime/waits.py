@@ -197,7 +197,8 @@ class Waits:
             self._next_look, now = inf, self._journal.link.now()
             due = [pause for pause in self._waiting if pause.is_due(now)]
             if self._sent:
-                if self._is_parked and not self._is_hurried and (due or self._sent not in self._waiting):
+                is_outdated = self._sent not in self._waiting or self._journal.has_closed_a_wait
+                if self._is_parked and not self._is_hurried and (due or is_outdated):
                     self._is_hurried = True
                     self._journal.hurry()
                 return
@@ -245,7 +246,8 @@ class Waits:
                 return self._keeper.set_parked(True)
             if isinstance(reply, Exception):
                 return self._journal.lose()
-            is_over = pause.until == -inf or not self._is_hurried
+            may_be_early = self._is_hurried or any(each.listens for each in self._waiting)
+            is_over = pause.until == -inf or not may_be_early
             if pause.on_wake:
                 pause.on_wake()
             self._end_pause()

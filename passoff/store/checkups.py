@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from math import ceil, inf
 from typing import Any, Literal, NotRequired, Required, TypedDict, TypeVar, cast
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from passoff.model.checkup import ENDS, Checkup, Question, Status, read_error
 from passoff.model.messages import _, ngettext, one_after_another
@@ -240,7 +240,7 @@ async def checkup_of(store: Store, facts: Facts) -> Checkup:
         except FileNotFoundError:
             raise FilesAway("The files store has lost this job's result.") from None
     elif wait := facts.get("question"):
-        checkup["question"] = _question(facts["id"], wait["key"], await read_prompt(store, wait))
+        checkup["question"] = _question(facts["id"], wait, await read_prompt(store, wait))
     return checkup
 
 
@@ -250,13 +250,21 @@ async def read_prompt(store: Store, wait: Described) -> Prompt:
     return prompt
 
 
-def _question(job_id: str, key: str, prompt: Prompt) -> Question:
+def shown_for(job_id: str, wait: Described, prompt: Prompt) -> Any:
+    """The sender is not to learn the id of a job that theirs has called, so its files go by theirs."""
+    if wait["id"] == job_id:
+        return prompt["show"]
+    its, theirs = (f"/jobs/{each}/files/".encode() for each in (wait["id"], job_id))
+    return from_json(to_json(prompt["show"]).replace(its, theirs))
+
+
+def _question(job_id: str, wait: Described, prompt: Prompt) -> Question:
     question: Question = {
         "name": prompt["name"],
-        "url": f"/jobs/{job_id}/answers/{key}",
+        "url": f"/jobs/{job_id}/answers/{wait['key']}",
         "schema": without_keywords(prompt["schema"]),
         "defaults": prompt["defaults"],
-        "show": prompt["show"],
+        "show": shown_for(job_id, wait, prompt),
     }
     return question | {"errors": read_error(prompt["error"])["errors"]} if "error" in prompt else question
 

@@ -61,8 +61,8 @@ local function keep(job, key, signal)
   record.announce(job)
 end
 
-local function cancel_child(wait)
-  local child = wait.child and jobs.find(wait.child)
+function M.cancel_child(id)
+  local child = id and jobs.find(id)
   if not child or record.ENDED[child.state.status] then return end
   lifecycle.revoke(child, 'Canceled, since its caller no longer waits for it.')
   require('forks').abort(child, 'canceled')
@@ -77,14 +77,14 @@ function M.close(job, key, how)
   job.state.waits[key] = nil
   if not next(job.state.waits) then job.state.waits = nil end
   record.announce(job)
-  cancel_child(wait)
+  M.cancel_child(wait.child)
 end
 
 -- At the job's end. A retry by hand opens them afresh.
 function M.drop_all(job)
   local waits = job.state.waits
   job.state.waits = nil
-  for _, wait in pairs(waits) do cancel_child(wait) end
+  for _, wait in pairs(waits) do M.cancel_child(wait.child) end
 end
 
 -- For a job that is about to pause: whether something has come since its handler last looked.
@@ -257,6 +257,10 @@ function M.start_call(job, key, new_job, starts, backlog)
     set(job, key, 'child', child.id)
   end
   open(job, key, {kind = 'call', due = now + NEVER, child = has_left and earlier or child.id})
+  -- For when RQ's tools delete the job, and its state with it.
+  local children = {}
+  for _, wait in pairs(job.state.waits) do children[#children + 1] = wait.child end
+  call('HSET', keys.steps .. job.uid, 'children', table.concat(children, ' '))
   local status = child and child.state.status
   if has_left then
     keep(job, key, cjson.encode({id = earlier, status = 'failed'}))

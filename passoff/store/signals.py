@@ -85,12 +85,12 @@ async def find_by_address(store: Store, token: str) -> Described | None:
     return await about_job(store, job_id, _describe(job_id, key, uid))
 
 
-def as_signal(form: StoredForm, *, is_early: bool = False) -> bytes:
+def as_signal(form: StoredForm) -> bytes:
     config: Any = form.config
     posted: Posted = {"form": from_json(form.inline), "config": config}
     if form.readings:
         posted["readings"] = from_json(form.readings)
-    return to_json(posted | {"is_early": True} if is_early else posted)
+    return to_json(posted)
 
 
 async def deliver(store: Store, wait: Described, form: StoredForm, content: Any, digest_key: bytes) -> Delivery | None:
@@ -101,7 +101,7 @@ async def deliver(store: Store, wait: Described, form: StoredForm, content: Any,
         await store.files.run(form.write, store.files.backend, [uid])
     post: _Post = {
         "uid": uid,
-        "signal": as_signal(form, is_early="prompt" not in wait),
+        "signal": as_signal(form),
         "digest": hmac.digest(digest_key, json.dumps(content, sort_keys=True).encode(), "sha256").hex()[:32],
         "request": new_job_id(),
         "secrets_keep": form.config.get("secrets_keep"),

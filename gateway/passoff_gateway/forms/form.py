@@ -36,8 +36,10 @@ class Filled(NamedTuple):
 
 
 class Form:
-    def __init__(self, spec: FunctionSpec, locale: Locale) -> None:
+    def __init__(self, spec: FunctionSpec, locale: Locale, *, has_no_model: bool = False) -> None:
+        """With no model yet, any field may turn out to be a file's."""
         self.shape = Shapes(spec.form_schema).of(spec.form_schema)
+        self._may_hold_file = has_no_model or self.shape.holds_file
         self._place, self._locale = spec.form, locale
 
     async def read(self, body: Body) -> Filled:
@@ -59,7 +61,7 @@ class Form:
             key = "".join(sent.children.pop(KEY_FIELD, Sent()).values[-1:]).strip()
             value, readings = reader.form(self.shape, sent)
             violations = reader.violations
-        if self.shape.holds_file:
+        if self._may_hold_file:
             violations += _forged_files(value, ())
             violations += (each for path, second in readings for each in _forged_files(second, tuple(path)))
         if violations := violations + self.shape.validator.violations(to_json(value)):

@@ -21,7 +21,7 @@ _ANY_FIELDS = b'{"type":"object","additionalProperties":true}'
 class Prompted:
     wait: Described
     prompt: Prompt | None
-    """None for a signal that is early."""
+    """None unless the job is waiting."""
     function: FunctionSpec | None
     language: Language
     spec: FunctionSpec
@@ -31,7 +31,9 @@ class Prompted:
 
 async def prompted(store: Store, languages: Languages, wait: Described) -> Prompted:
     function = await store.catalog.known(parse_origin(wait["origin"]).function)
-    prompt, language = await checkups.read_prompt(store, wait) if "prompt" in wait else None, languages.of(function)
+    # One that holds a secret is erased after the job's end.
+    is_needed = "prompt" in wait and wait["stands"] in ("open", "pending")
+    prompt, language = await checkups.read_prompt(store, wait) if is_needed else None, languages.of(function)
     schema, max_body = (to_json(prompt["schema"]), prompt["max_body"]) if prompt else (_ANY_FIELDS, MAX_BODY)
     return Prompted(wait, prompt, function, language, *_compiled(schema, max_body, language.locale))
 
@@ -39,4 +41,4 @@ async def prompted(store: Store, languages: Languages, wait: Described) -> Promp
 @lru_cache(256)
 def _compiled(schema: bytes, max_body: int, locale: Locale) -> tuple[FunctionSpec, Form]:
     spec = FunctionSpec(name="wait", queue="wait", form_schema=from_json(schema), max_body=max_body)
-    return spec, Form(spec, locale)
+    return spec, Form(spec, locale, has_no_model=schema == _ANY_FIELDS)

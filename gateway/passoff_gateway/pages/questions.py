@@ -47,12 +47,14 @@ async def asking(
     return Asking(prompt["name"], description, action, drawing, shape.holds_file, refusal, shown)
 
 
-async def lay_out_shown(store: Store, asked: Prompted, query: Mapping[str, str], files_at: str = "") -> Shown | None:
+async def lay_out_shown(
+    store: Store, asked: Prompted, job_id: str, query: Mapping[str, str], files_at: str = ""
+) -> Shown | None:
     if not (asked.prompt and asked.prompt["show"] is not None):
         return None
     if not (facts := await checkups.find_facts(store, asked.wait["id"], brief=True)):
         return None
-    as_result: Any = {"id": facts["id"], "result": asked.prompt["show"], "data": {}}
+    as_result: Any = {"id": job_id, "result": checkups.shown_for(job_id, asked.wait, asked.prompt), "data": {}}
     return (await lay_out(store, facts, as_result, asked.language, query, files_at)).result
 
 

@@ -9,7 +9,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterator
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -31,7 +31,12 @@ _PIECE = 256 * 1024
 
 
 async def download(gateway: Gateway, request: Request) -> Response:
-    return await send_output(gateway.store, request, await find_facts(gateway, request))
+    store, facts = gateway.store, await find_facts(gateway, request)
+    if (wait := facts.get("question")) and wait["id"] != facts["id"]:
+        shown: Any = {"id": wait["id"], "result": (await checkups.read_prompt(store, wait))["show"], "data": {}}
+        if request.path_params["name"] in downloads_of(shown):
+            facts = await checkups.find_facts(store, wait["id"], brief=True) or facts
+    return await send_output(store, request, facts)
 
 
 async def download_all(gateway: Gateway, request: Request) -> Response:

@@ -113,7 +113,7 @@ async def _asking(gateway: Gateway, request: Request, facts: Facts) -> Asking | 
     if not (wait := facts.get("question")):
         return None
     asked = await prompted(gateway.store, gateway.languages, wait)
-    shown = await lay_out_shown(gateway.store, asked, request.query_params)
+    shown = await lay_out_shown(gateway.store, asked, facts["id"], request.query_params)
     return await asking(gateway.store, asked, f"/jobs/{facts['id']}/answers/{wait['key']}", shown)
 
 

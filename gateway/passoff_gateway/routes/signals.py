@@ -82,10 +82,8 @@ async def receive(
     store, sender, body = gateway.store, gateway.anonymous_address(request), None
     asked = await prompted(store, gateway.languages, wait)
     try:
-        done: signals.Delivery | None = "repeat"
-        if wait["stands"] == "late" and not asked.prompt:
-            done = "late"
-        elif wait["stands"] != "taken":
+        done: signals.Delivery | None = "late" if wait["stands"] == "late" else "repeat"
+        if wait["stands"] not in ("late", "taken"):
             uploads = SignalUploads(store, wait["id"], wait["uid"], anonymous=bool(sender))
             with gateway.holdings.hold(sender, most_text(asked.form.shape, asked.spec)):
                 async with uploads:
@@ -93,8 +91,6 @@ async def receive(
                     done = await _deliver(gateway, asked, body, uploads)
     except (Problem, Refused, StoreAway) as error:
         problem = error if isinstance(error, Problem) else from_store(error)
-        if wait["stands"] == "late":
-            raise Problem(410, LATE) from None
         if not (action and asked.prompt and body and isinstance(body.content, list) and wants_page(request)):
             raise
         shown = await _shown(gateway, request, asked, files_at)
@@ -119,7 +115,9 @@ async def _deliver(gateway: Gateway, asked: Prompted, body: Body, uploads: Signa
 
 
 async def _shown(gateway: Gateway, request: Request, asked: Prompted, files_at: str | None) -> Shown | None:
-    return None if files_at is None else await lay_out_shown(gateway.store, asked, request.query_params, files_at)
+    if files_at is None:
+        return None
+    return await lay_out_shown(gateway.store, asked, request.path_params["id"], request.query_params, files_at)
 
 
 def _see(path: str) -> Response:

@@ -91,7 +91,8 @@ end
 
 function M.delete(entry)
   local uid, id = M.parse(entry)
-  local caller = call('HGET', keys.steps .. uid, 'caller')
+  local caller, children = unpack(call('HMGET', keys.steps .. uid, 'caller', 'children'))
+  for child in string.gmatch(children or '', '%S+') do require('signals').cancel_child(child) end
   if caller then require('signals').child_gone(id, caller) end
   M.unlink(entry)
   call('ZADD', keys.files, 'XX', clock.now, uid)

@@ -24,6 +24,9 @@ def test_the_parent_shows_the_childs_progress_and_gets_its_result(app, size):
 def test_a_childs_question_is_asked_on_the_parents_page(app):
     url = app.question(job := app.post("parent", asks=True))["url"]
     assert f'action="{url}"' in visitor(app).get(f"/jobs/{job}").text
+    seen = [visitor(app).get(f"/{route}/{job}").text for route in ("jobs", "checkup")]
+    assert all(f"/jobs/{job}/files/a.txt" in text and child_of(app, job) not in text for text in seen)
+    assert [visitor(app).get(f"/jobs/{job}/files/{name}.txt").status_code for name in "ab"] == [200, 404]
     assert visitor(app).post(url, json={"n": 10}).status_code == 202
     assert app.end(job)["result"] == [10, 0]
 
@@ -46,6 +49,24 @@ def test_a_child_that_is_taken_away_fails_the_call(app, end):
     app.question(job)
     app.rq_job(child).delete() if end == "deleted" else app.http.post(f"/jobs/{child}/cancel")
     assert app.end(job)["result"][0] == end
+
+
+def test_deleting_the_caller_with_rq_cancels_the_child(app):
+    child = child_of(app, job := app.post("parent", asks=True))
+    app.question(job)
+    app.rq_job(job).delete()
+    assert app.end(child)["status"] == "canceled"
+
+
+def test_a_call_that_the_handler_gives_up_is_canceled_and_never_made_again(stack):
+    worker = stack.up(FUNCTIONS)
+    job = stack.post("gives_up")
+    wait_for(lambda: len(stack.ledger()) == 2)
+    worker.stop()
+    stack.worker(FUNCTIONS)
+    stack.http.post(f"/jobs/{job}/signals/end")
+    assert stack.end(job)["status"] == "finished"
+    assert [entry["mark"] for entry in stack.ledger()] == ["child began", "undone"]
 
 
 def test_a_failure_is_the_parents_and_a_retry_resumes_the_child(stack):

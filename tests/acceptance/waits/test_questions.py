@@ -3,6 +3,7 @@ import subprocess
 from passoff import Client
 from tests.acceptance.waits.talk import PAGE, visitor
 from tests.support.dev import ENV, PASSOFF
+from tests.support.history import holds, on_disk
 from tests.support.stack import TOKEN, wait_for
 
 
@@ -47,7 +48,7 @@ def test_only_the_owner_can_answer(app):
 
 
 def test_an_answer_has_uploads_and_secrets_as_a_form_has(app):
-    url, browser = app.question(job := app.post("papers"))["url"], visitor(app)
+    url, browser = app.question(job := app.post("papers", maps=True))["url"], visitor(app)
 
     def stored():
         return sorted(path.name.partition("-")[0] for path in app.stored_files() if job in str(path))
@@ -58,8 +59,8 @@ def test_an_answer_has_uploads_and_secrets_as_a_form_has(app):
     assert browser.post(url, data={"phrase": "open sesame"}, files={"scan": b"scanned"}).status_code == 202
     assert app.end(job)["result"] == ["scanned", 11]
     assert "Got **********" in [line["text"] for line in app.log(job)]
-    assert not any(b"sesame" in path.read_bytes() for path in app.folder.glob("appendonlydir/*"))
     wait_for(lambda: stored() == ["upload"])
+    assert not holds(on_disk(app), "sesame")
 
 
 def test_passoff_run_prompts(app):

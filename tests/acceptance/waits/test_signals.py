@@ -135,3 +135,34 @@ def test_the_operator_sees_the_wait_and_can_end_it(app):
     assert f'action="{action}"' in app.http.get(action, headers=PAGE).text
     assert app.http.post(action, data={"n": 8}, headers=PAGE).headers["location"] == f"/admin/jobs/{job}"
     assert app.end(job)["result"] == 8
+
+
+def test_a_replay_has_the_same_winner_though_its_signal_is_in_a_file(app):
+    waiting(app, job := app.post("ordered"))
+    app.http.post(f"/jobs/{job}/signals/a", json={"password": "in a file"})
+    wait_for(lambda: app.ledger(job))
+    app.http.post(f"/jobs/{job}/signals/b")
+    assert (app.end(job)["result"], set(app.ledger(job))) == ("a", {"a"})
+
+
+def test_a_signal_does_not_cut_another_steps_wait_short(app):
+    app.until(job := app.post("backs_off"), lambda checkup: checkup["waiting"] and app.ledger(job))
+    app.http.post(f"/jobs/{job}/signals/go")
+    app.until(job, lambda checkup: checkup["status"] == "scheduled")
+    assert app.ledger(job) == ["tried", "heard"]
+
+
+def test_an_early_signal_counts_for_a_model_with_a_file_and_cannot_pass_for_one(app):
+    url = f"/jobs/{(job := app.post('receipts'))}/signals/receipt"
+    assert app.http.post(url, json={"ok": False, "scan": '[1,"a","b",1,"c"]'}).status_code == 422
+    assert app.http.post(url, json={"ok": True}).status_code == 202
+    app.open_gate("receipt")
+    assert app.end(job)["result"] is True
+
+
+def test_the_limits_are_named(app):
+    assert "100 waits and calls open at once" in app.cause(app.run("crowds"))
+    job = app.post("signaled", timeout=600, gate="limits")
+    statuses = [app.http.post(f"/jobs/{job}/signals/unread", json={"n": n}).status_code for n in range(101)]
+    assert statuses == [202] * 100 + [429]
+    app.open_gate("limits")

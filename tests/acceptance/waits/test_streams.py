@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.acceptance.waits.talk import FUNCTIONS, spoken, visitor
+from tests.support.history import leave, sqlite_in
 from tests.support.stack import Stack, wait_for
 
 
@@ -53,3 +54,17 @@ def test_a_killed_step_takes_back_what_it_had_streamed():
         assert reader.read().text == spoken(stack.end(job)["result"], 100)
         assert reader.was_cut
         wait_for(lambda: stack.ledger(job) == ["halfway"] * 2)
+
+
+def test_a_threads_text_is_its_steps_and_an_abandoned_runs_is_taken_back(app):
+    assert Reader(app, app.run("wavers")["id"]).read().text == "From a thread. Hello."
+
+
+def test_text_and_signals_go_to_the_history_with_their_job(stack):
+    stack.env["PASSOFF_HISTORY"] = sqlite_in(stack)
+    stack.up(FUNCTIONS)
+    spoke, heard = stack.run("streams"), stack.post("guarded")
+    stack.http.post(f"/jobs/{heard}/signals/go")
+    leave(stack, spoke["id"], stack.end(heard)["id"])
+    assert Reader(stack, spoke["id"]).read().text == spoken(spoke["result"], 40)
+    assert stack.http.post(f"/jobs/{heard}/signals/go").json() == {"status": "repeat"}

@@ -10,3 +10,4 @@ def test_a_short_storm_loses_and_repeats_nothing():
     assert facts["steps in flight that ran again"] > 0, "the faults hit running jobs"
     assert facts["jobs that left Redis"] > 0
     assert all(facts[f"orders {end} and undone"] for end in ("canceled", "failed", "timed out"))
+    assert facts["waits that timed out"] and facts["waits that got their signal"]

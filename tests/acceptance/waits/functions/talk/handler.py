@@ -1,11 +1,13 @@
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Annotated
 from uuid import uuid4
 
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from passoff import CallFailed, Fail, Upload, WaitTimeout, function, undoable
+from passoff import CallFailed, Fail, RetryAfter, Upload, WaitTimeout, function, undoable
 from tests.support.ledger import async_gate, gate, is_open, mark
 
 
@@ -48,10 +50,16 @@ def asks(form: dict, ctx):
     return [count.n, count.note]
 
 
+def quote(text):
+    raise ValueError(f"Wrong phrase: {text}")
+
+
 @function(public=True)
 def papers(form: dict, ctx):
     given = ctx.ask("Your papers", Papers)
     ctx.step("Logging", ctx.log.info, "Got %s", given.phrase.get_secret_value())
+    if form.get("maps"):
+        ctx.map("Quoting", quote, [given.phrase.get_secret_value()], errors="collect")
     ctx.sleep("Resting", 0.1)
     return [given.scan.open().read().decode(), len(given.phrase.get_secret_value())]
 
@@ -93,7 +101,11 @@ def child(form: dict, ctx) -> Total:
     ctx.step("Second part", int)
     ctx.step("Third part", gate, form.get("gate"))
     ctx.step("Last part", fail_once if form.get("fails") else int)
-    n = ctx.ask("How many?", Count).n if form.get("asks") else 7
+    n = (
+        ctx.ask("How many?", Count, show=[ctx.save("a.txt", "shown"), ctx.save("b.txt", "")][0]).n
+        if form.get("asks")
+        else 7
+    )
     return Total(total=n, padding="x" * form.get("size", 0))
 
 
@@ -136,3 +148,65 @@ def streams(form: dict, ctx):
     ctx.sleep("Resting", 0.05)
     ctx.stream("After.")
     return run
+
+
+@function(retries=1)
+def wavers(form: dict, ctx):
+    def on_a_thread():
+        with ThreadPoolExecutor() as pool:
+            pool.submit(ctx.stream, "From a thread.").result()
+
+    ctx.step("Speaking", on_a_thread)
+    ctx.stream(" Hello.")
+    if ctx.attempt == 1:
+        ctx.stream(" Sorry, it broke.")
+        raise ValueError
+
+
+@function
+async def gives_up(form: dict, ctx):
+    end = asyncio.ensure_future(ctx.wait_for("end"))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await ctx.call("Calling", child, {"undoable": True, "asks": True})
+    return await end
+
+
+@function
+async def ordered(form: dict, ctx):
+    waits = {asyncio.ensure_future(ctx.wait_for(name)): name for name in "ab"}
+    done, _ = await asyncio.wait(waits, return_when="FIRST_COMPLETED")
+    mark(first := waits[done.pop()])
+    await asyncio.gather(*waits)
+    await ctx.sleep("Resting", 0.1)
+    return first
+
+
+def not_yet():
+    mark("tried")
+    raise RetryAfter(600)
+
+
+@function
+async def backs_off(form: dict, ctx):
+    async def listen():
+        await ctx.wait_for("go")
+        await ctx.step("Noting", mark, "heard")
+
+    await asyncio.gather(ctx.step("Trying", not_yet), listen())
+
+
+class Receipt(BaseModel):
+    ok: bool
+    scan: Upload | None = None
+
+
+@function
+def receipts(form: dict, ctx):
+    ctx.step("Holding", gate, "receipt")
+    return ctx.wait_for("receipt", Receipt).ok
+
+
+@function
+async def crowds(form: dict, ctx):
+    await asyncio.gather(*(ctx.wait_for(f"signal {n}") for n in range(101)))
