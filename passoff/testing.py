@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -39,6 +40,8 @@ from passoff.worker.imports import add_app_to_path, register
 from passoff.worker.memory import End, MemoryWorker
 
 __all__ = ["File", "Outcome", "load", "run"]
+
+_reached: ContextVar[set[str] | None] = ContextVar("reached", default=None)
 
 
 @dataclass(frozen=True)
@@ -144,9 +147,19 @@ def run(
             return to_json({"id": child.id} | _called(name, function, its_form, answers, calls or {}))
 
         store.run_child = run_child
-        with _lending_django_connections():
-            worker.run()
+        # The job's calls run within this one, and may be what reaches a name.
+        is_outermost, token = _reached.get() is None, _reached.set(reached := _reached.get() or {""})
+        try:
+            with _lending_django_connections():
+                worker.run()
+        finally:
+            _reached.reset(token)
         outcome = _outcome(store, files, worker.exception)
+    reached.update(store.deadlines)
+    unused = [name for name in answers or () if key_of(name) not in reached]
+    unused += [name for name in calls or () if key_of(name, is_a_call=True) not in reached]
+    if is_outermost and unused and outcome.status == "finished":
+        raise AssertionError(f"No wait or call is named {unused}. The steps were {outcome.steps}.")
     if (unmet := [*sorted(crashes), *ends]) and outcome.status == "finished":
         raise AssertionError(f"No step is named {unmet}. The steps were {outcome.steps}.")
     return outcome

@@ -5,14 +5,14 @@ from typing import Any, Literal, Self
 
 from contacts import Contact, add_contacts, begin_import, delete_import
 from pydantic import BaseModel, Field, create_model, model_validator
-from sheets import Sheet, read_sheet, write_sheet
+from sheets import EMAIL, NAME, Sheet, read_sheet, write_sheet
 
 from passoff import Context, Fail, Upload, function, undoable
 
 BATCH = 1000
 MOST_SHOWN = 1000
 
-_ADDRESS = re.compile(r"[^\s@,;<>]+@[^\s@,;<>.]+(\.[^\s@,;<>.]+)+")
+_ADDRESS = re.compile(r"\w[\w.+'-]*@[\w-]+(\.[\w-]+)+")
 
 
 class Contacts(BaseModel):
@@ -45,11 +45,15 @@ def cell(cells: list[str], column: int) -> str:
 
 def guess(sheet: Sheet) -> dict[str, str]:
     first, places = [cells for _, cells in sheet.rows[:100]], range(len(sheet.columns))
-    email = max(places, key=lambda n: sum("@" in cell(cells, n) for cells in first))
+
+    def is_called(words: str, n: int) -> bool:
+        return re.search(words, sheet.columns[n], re.IGNORECASE) is not None
+
+    email = max(places, key=lambda n: (sum("@" in cell(cells, n) for cells in first), is_called(EMAIL, n), n))
 
     def likeness(n: int) -> tuple[bool, bool, int]:
-        is_called_so = re.search(r"name|nom|naam|navn", sheet.columns[n], re.IGNORECASE) is not None
-        return n != email, is_called_so, sum(cell(cells, n)[:1].isalpha() for cells in first)
+        is_a_persons = is_called(NAME, n) and not is_called("company|firm|user|file", n)
+        return n != email, is_a_persons, sum(cell(cells, n)[:1].isalpha() for cells in first)
 
     return {"name": sheet.columns[max(places, key=likeness)], "email": sheet.columns[email]}
 
@@ -82,6 +86,8 @@ def import_csv(form: Contacts, ctx: Context) -> dict[str, object]:
     chosen = ctx.ask("Which column is which?", choice_of(sheet.columns), show=show, defaults=guess(sheet))
 
     good, bad = check(sheet, chosen)
+    if not good:
+        raise Fail(f"No row has a name under {chosen.name!r} and an email address under {chosen.email!r}.")
     show = {"Good rows": len(good)}
     if bad:
         email = sheet.columns.index(chosen.email)

@@ -6,13 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from passoff import Fail, Upload
 
 Row = tuple[int, list[str]]
 """Its number as a spreadsheet shows it, and its cells."""
 
+NAME, EMAIL = r"name|nom|naam|navn", r"mail|courriel|correo|e-?post"
+
+_HEADING = re.compile(f"{NAME}|{EMAIL}", re.IGNORECASE)
 _SEPARATORS = ",;\t|"
 _LOOKED_AT = 200
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
@@ -41,12 +44,11 @@ def read_sheet(file: Upload) -> Sheet:
         raise Fail(f"The file cannot be read as CSV: {error}.") from None
     if not rows:
         raise Fail("The file has no rows.")
-    # A title has fewer cells than the rows below it.
-    usual = Counter(_filled(cells) for _, cells in rows[:_LOOKED_AT] if _filled(cells) > 1).most_common(1)
-    least = usual[0][0] if usual else 1
-    start = next(n for n, (_, cells) in enumerate(rows) if _filled(cells) >= least or _has_address(cells))
-    header = [] if _has_address(rows[start][1]) else rows[start][1]
-    rows = rows[start + bool(header) :]
+    # Only a row that names a column is taken for the header. Any other might be someone's, and must not go unnoticed.
+    top = takewhile(lambda row: not any("@" in cell for cell in row[1]), rows[:_LOOKED_AT])
+    named_rows = [n for n, (_, cells) in enumerate(top) if _filled(cells) > 1 and any(map(_HEADING.search, cells))]
+    start = max(named_rows, key=lambda n: _filled(rows[n][1]), default=None)
+    header, rows = ([], rows) if start is None else (rows[start][1], rows[start + 1 :])
     width = max(len(cells) for cells in chain([header], (cells for _, cells in rows[:_LOOKED_AT])))
     return Sheet(separator, _names(header, width), rows)
 
@@ -76,10 +78,6 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
 
 def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
-
-
-def _has_address(cells: list[str]) -> bool:
-    return _filled(cells) > 1 and any(re.fullmatch(r"\S+@\S+\.\w+", cell) for cell in cells)
 
 
 def _names(header: list[str], width: int) -> list[str]:

@@ -7,10 +7,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NoReturn
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from passoff.definition import definition_of
@@ -18,18 +17,17 @@ from passoff.errors import CallFailed, Fail, Misuse, WaitTimeout
 from passoff.model.checkup import FORM_REFUSED, UNEXPECTED, read_error
 from passoff.model.field_errors import first_of_each_field, violations
 from passoff.model.messages import _
-from passoff.model.posted import as_posted
 from passoff.model.record import StepFacts
-from passoff.model.schema import form_schema
-from passoff.model.secrets import NO_SECRETS, Secrets, split_secrets
-from passoff.model.spec import MAX_BODY, MAX_BODY_WITH_UPLOAD, TEN_YEARS, FunctionSpec
-from passoff.model.storage import MIB, FileRef
+from passoff.model.secrets import NO_SECRETS, Secrets
+from passoff.model.spec import TEN_YEARS
+from passoff.model.storage import FileRef
 from passoff.model.times import millis
-from passoff.model.waits import DEEPEST_CALL, MOST_OPEN, Kind, Posted, Prompt, key_of
+from passoff.model.waits import DEEPEST_CALL, MOST_OPEN, Kind, Posted, key_of
 from passoff.running import running_step
-from passoff.runtime import forms, submits, values
+from passoff.runtime import forms, submits
 from passoff.runtime.base import BaseAttempt
 from passoff.runtime.journal import hidden_error
+from passoff.runtime.prompts import form_of, prompt_of
 from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.validation import validate
 from passoff.store import signals
@@ -37,19 +35,8 @@ from passoff.store.posting import new_job_id
 from passoff.store.results import read_value
 from passoff.store.signals import ChildOutcome, Opening, Taken
 
-MAX_SHOWN = MIB
-
 _TOO_LATE = _("No answer came in time.")
 _TOO_MANY = f"A job can have {MOST_OPEN} waits and calls open at once. For more, use ctx.map."
-
-
-@lru_cache(256)
-def _form_of(model: Any) -> tuple[TypeAdapter[Any], FunctionSpec]:
-    try:
-        adapter: TypeAdapter[Any] = TypeAdapter(model)
-        return adapter, FunctionSpec(name="wait", queue="wait", form_schema=form_schema(adapter))
-    except Exception as error:
-        raise Misuse("A wait needs a pydantic model, or another type that a form can have.") from error
 
 
 @dataclass(frozen=True)
@@ -78,18 +65,10 @@ class Signals:
         record = await self._enter(name, kind)
         if not isinstance(timeout, int | float) or not timeout <= TEN_YEARS:
             raise Misuse(f"The timeout of {name!r} must be a number of seconds, of ten years at most.")
-        (adapter, spec), key = _form_of(model), key_of(name)
+        adapter, key = form_of(model)[0], key_of(name)
 
         async def opening(**refusal: Any) -> Opening:
-            own = self.attempt.spec
-            usual = MAX_BODY_WITH_UPLOAD if spec.takes_files() else MAX_BODY
-            prompt: Prompt = {
-                "name": journal.secrets.hide(name),
-                "schema": spec.form_schema,
-                "max_body": usual if own.max_body in (MAX_BODY, MAX_BODY_WITH_UPLOAD) else own.max_body,
-                "defaults": split_secrets(_as_json(name, as_posted(defaults)), spec.form, journal.secrets)[0],
-                "show": _as_json(name, show),
-            }
+            prompt = prompt_of(name, model, show, defaults, self.attempt.spec, journal.secrets)
             stored = await storage.put(f"The question {name!r}", to_json({**prompt, **refusal}))
             return {"kind": kind, "wait": millis(max(timeout, 0)), "prompt": stored}
 
@@ -155,7 +134,8 @@ class Signals:
             facts, raw = await self._outcome(from_json(taken["signal"]) if taken else {"id": "", "status": "failed"})
             await self._record(name, key, facts, began, await attempt.storage.put(f"The result of {name!r}", raw))
         if "error" in facts:
-            self._raise(name, CallFailed(*from_json(raw)))
+            (failure := CallFailed(*from_json(raw))).add_note(facts["error"].partition(": ")[2])
+            self._raise(name, failure)
         with journal.lock:
             journal.progress.advance()
         journal.moved()
@@ -171,7 +151,9 @@ class Signals:
                 return {"kind": "call"}, await storage.insist(storage.files.read, child["id"], *file)
         except FileNotFoundError:
             status = "deleted"
-        message = read_error(child["error"])["message"] if "error" in child else UNEXPECTED
+        # A form that the child has refused is the caller's mistake, and not the visitor's.
+        error = read_error(child["error"]) if "error" in child else None
+        message = error["message"] if error and "errors" not in error else UNEXPECTED
         summary = f"CallFailed: The job {child['id']} ended as {status}."
         return {"kind": "call", "error": summary}, to_json([message, status, child["id"]])
 
@@ -251,10 +233,6 @@ class Signals:
 
     def _raise(self, name: str, error: Fail) -> NoReturn:
         raise self.steps.culprits.raised(error, field_of(name))
-
-
-def _as_json(name: str, value: Any) -> Any:
-    return from_json(values.as_json(f"What the question {name!r} shows", value, MAX_SHOWN))
 
 
 def _as_bytes(stored: str | bytes) -> bytes:

@@ -79,7 +79,7 @@ async def _spec_of(journal: Journal, function: str | Callable[..., Any]) -> Func
         return definition.spec
     if isinstance(function, str) and (found := (await journal.write(attempts.look_up(function)))[0]):
         return FunctionSpec.model_validate_json(found)
-    raise Misuse("ctx.submit and ctx.call need a @function, or the name of one that a worker has published.")
+    raise Misuse(f"{function!r} is not a @function, nor the name of one that a worker has published.")
 
 
 def _as_posted(name: str, form: Any, spec: FunctionSpec) -> bytes:

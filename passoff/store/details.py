@@ -8,7 +8,7 @@ from typing import Any, NotRequired
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from passoff.model.checkup import ENDS, Checkup
+from passoff.model.checkup import ENDS, Checkup, read_error
 from passoff.model.origins import IGNORABLE, parse_origin
 from passoff.model.record import StepFacts
 from passoff.model.storage import MIB
@@ -47,6 +47,8 @@ class Wait:
     name: str
     due: float
     child: str | None
+    refusal: str
+    """Why the model refused what came last."""
 
 
 class LogLine(TypedDict):
@@ -123,8 +125,10 @@ async def detail(store: Store, job_id: str) -> Detail | None:
 
 async def _wait(store: Store, job_id: str, key: str, wait: OpenWait) -> Wait:
     found = None if "child" in wait else await signals.find(store, job_id, key)
-    name = (await read_prompt(store, found))["name"] if found and "prompt" in found else ""
-    return Wait(key, wait["kind"], name, wait["due"] / 1000, wait.get("child"))
+    prompt = await read_prompt(store, found) if found and "prompt" in found else None
+    errors = read_error(prompt["error"])["errors"] if prompt and "error" in prompt else []
+    refusal = " ".join(error["detail"] for error in errors)
+    return Wait(key, wait["kind"], prompt["name"] if prompt else "", wait["due"] / 1000, wait.get("child"), refusal)
 
 
 def lacks_secrets(store: Store, facts: Facts) -> bool:

@@ -55,7 +55,7 @@ class MemoryStore:
         self.prompts: list[tuple[str, str]] = []
         self.run_child: Callable[[str, ClaimedJob], bytes] = lambda key, child: b""
         self._judged: dict[str, int] = {}
-        self._due: dict[str, float] = {}
+        self.deadlines: dict[str, float] = {}
         self._items: dict[str, list[str]] = {}
         self._round: _Round | None = None
         self._running: ClaimedJob | None = None
@@ -201,16 +201,16 @@ class MemoryStore:
         """As for a person, a question is asked before each of its answers comes."""
         judged = self._judged[key] = refused or self._judged.get(key, 0)
         if opening:
-            self._due.setdefault(key, self.now() + opening["wait"] / 1000)
+            self.deadlines.setdefault(key, self.now() + opening["wait"] / 1000)
             self.prompts.append((opening["kind"], opening["prompt"]))
-        if key not in self._due:
+        if key not in self.deadlines:
             return "unopened"
         if left := self.signals.get(key, [])[judged:]:
             return {"number": judged + 1, "signal": left[0]}
-        return "timed out" if self.now() >= self._due[key] - 0.001 else {"due": millis(self._due[key])}
+        return "timed out" if self.now() >= self.deadlines[key] - 0.001 else {"due": millis(self.deadlines[key])}
 
     def _start_call(self, key: str, new_job: Any, starts: Any, backlog: int) -> None:
-        self.signals[key], self._due[key] = [self.run_child(key, _job_from(starts[0]["id"], new_job))], 0
+        self.signals[key], self.deadlines[key] = [self.run_child(key, _job_from(starts[0]["id"], new_job))], 0
 
     def _read_own(self, after: int) -> object:
         return {"pieces": self.pieces[after:]}

@@ -25,6 +25,7 @@ from passoff_gateway.routes.jobs import find_facts, known
 
 LATE = _("This no longer takes an answer. Its time is up, or its job has ended.")
 _RECEIVED = _("Thank you. Your answer has been received.")
+_ANSWERED = _("This has already been answered.")
 _EARLY = _("This is not ready for an answer yet. Try again in a moment.")
 
 
@@ -68,7 +69,7 @@ async def show(
         schema = without_keywords(asked.prompt["schema"]) if asked.prompt else None
         return json_reply({"is_open": wait["stands"] == "open", "schema": schema})
     if wait["stands"] != "open":
-        said = _EARLY if wait["stands"] == "early" else _RECEIVED
+        said = _EARLY if wait["stands"] == "early" else _RECEIVED if "sent" in request.query_params else _ANSWERED
         may_change = wait["stands"] == "early" or (wait["stands"] == "pending" and asked.prompt is not None)
         return gateway.pages.notice(asked.function, said, reload=may_change)
     shown = await _shown(gateway, request, asked, files_at)
@@ -100,7 +101,9 @@ async def receive(
         raise Problem(429, "The job has been sent as much under this name as it keeps.", headers={"retry-after": "60"})
     if done in (None, "late"):
         raise Problem(410, LATE)
-    return _see(then) if wants_page(request) else json_reply({"status": done}, 202 if done == "accepted" else 200)
+    if wants_page(request):
+        return _see(then + "?sent" * (then == action and done == "accepted"))
+    return json_reply({"status": done}, 202 if done == "accepted" else 200)
 
 
 async def _deliver(gateway: Gateway, asked: Prompted, body: Body, uploads: SignalUploads) -> signals.Delivery | None:

@@ -40,9 +40,9 @@ def read_fields(fields: Sequence[str], cleanup: ExitStack) -> tuple[dict[str, An
     return {name: values if len(values) > 1 else values[0] for name, values in texts.items()}, dict(files)
 
 
-def ask(client: Client, question: Question) -> bool:
-    """Returns False if the input has ended first."""
-    _say(f"\n{question['name']}")
+def ask(client: Client, question: Question, typed: dict[str, str]) -> bool:
+    """Returns False if the input has ended first. `typed` keeps the lines, for when the answer is refused."""
+    _say(f"\n{question['name']}\n{question['schema'].get('description', '')}".rstrip())
     if question["show"] is not None:
         lines = to_json(question["show"], indent=2).decode().splitlines()
         _say("\n".join(lines[:_MOST_LINES_SHOWN] + ["…"] * (len(lines) > _MOST_LINES_SHOWN)))
@@ -54,7 +54,7 @@ def ask(client: Client, question: Question) -> bool:
                 client.answer(question, from_json(_line("Your answer, as JSON", is_hidden=False)))
                 return True
             with ExitStack() as cleanup:
-                form, files = read_fields(_typed(question), cleanup)
+                form, files = read_fields(_fields(question, typed), cleanup)
                 given = question["defaults"] if isinstance(question["defaults"], dict) else {}
                 form = {name: value for name, value in given.items() if name not in files} | form
                 client.answer(question, form, files=files if form or files else None)
@@ -67,20 +67,28 @@ def ask(client: Client, question: Question) -> bool:
                 return True
 
 
-def _typed(question: Question) -> list[str]:
+def _fields(question: Question, typed: dict[str, str]) -> list[str]:
     schema, given = question["schema"], question["defaults"] if isinstance(question["defaults"], dict) else {}
     fields = {name: _resolved(schema, each) for name, each in _resolved(schema, schema)["properties"].items()}
     if not fields:
         _line("Press Enter to go on", is_hidden=False)
-    typed = []
+    sent = []
     for name, field in fields.items():
         choices = ["yes", "no"] if field.get("type") == "boolean" else field.get("enum", ())
         hint = " or ".join(map(str, choices)) or ("@FILE" if field.get("x-upload") else "")
-        default = given.get(name, field.get("default"))
+        is_hidden = is_secret(field) or has_secret_name(name)
+        default = None if is_hidden else _as_typed(typed.get(name, given.get(name, field.get("default"))))
         words = field.get("title", name) + f" ({hint})" * bool(hint) + f" [{default}]" * (default is not None)
-        if line := _line(words, is_hidden=is_secret(field) or has_secret_name(name)):
-            typed.append(f"{name}={line if hint == '@FILE' or line[0] != '@' else '@' + line}")
-    return typed
+        if line := _line(words, is_hidden=is_hidden) or typed.get(name):
+            typed[name] = line
+            sent.append(f"{name}={line if hint == '@FILE' or line[0] != '@' else '@' + line}")
+    return sent
+
+
+def _as_typed(value: Any) -> str | None:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if value is None or isinstance(value, str) else to_json(value).decode()
 
 
 def _resolved(root: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:

@@ -68,9 +68,9 @@ def _temporary_stack(settings: Settings, folder: Path) -> Iterator[Client]:
 
 def _watch(client: Client, job_id: str) -> Checkup:
     print(f"Job {job_id}", file=sys.stderr)
-    can_ask = True
+    can_ask, typed = True, dict[str, dict[str, str]]()
     while question := (job := _follow(client, job_id, until_asked=can_ask)).get("question"):
-        if not (can_ask := ask(client, question)):
+        if not (can_ask := ask(client, question, typed.setdefault(question["url"], {}))):
             print(f"There is no more input. The job waits for a post to {question['url']}.", file=sys.stderr)
     if text := client.get(f"/checkup/{job_id}?text=1").get("text"):
         print(harmless(text["text"]), file=sys.stderr)

@@ -59,7 +59,8 @@ def test_a_file_as_spreadsheets_save_it(imported, content):
 
 def test_a_file_with_no_header_loses_no_row(imported):
     answers = ANSWERS | {"Which column is which?": {"name": "Column 1", "email": "Column 2"}}
-    assert len(imported(saved(header=()).encode(), answers)[1]) == 2
+    outcome, table = imported(f"Bo,bo-at-home\nCy,mailto:cy@example.com\n{saved(header=())}".encode(), answers)
+    assert (len(table), outcome.result["rejected"]) == (2, 3)
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"PK\x03\x04", "Save As"), (b"\n", "no rows"), (b"a\nb", "needs")])

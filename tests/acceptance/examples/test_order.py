@@ -1,3 +1,5 @@
+import pytest
+
 from passoff import Fail
 from passoff.testing import load, run
 from tests.support.stack import EXAMPLES, PUBLIC_URL, wait_for
@@ -31,6 +33,8 @@ def test_a_unit_test_supplies_signals_answers_timeouts_and_results():
     assert (done.exception, done.result["item"], done.current_step) == (None, "A kettle", 3)
     assert [len(question.get("errors", ())) for question in done.questions] == [0, 2]
 
+    with pytest.raises(AssertionError, match="Shiping"):
+        run(order, ORDER, answers=answers, calls={"Shiping": Fail("No van.")})
     unanswered = run(order, ORDER)
     assert (unanswered.error, unanswered.undo) == ({"message": "No answer came in time."}, "done")
     unshipped = run(order, ORDER, answers=answers, calls={"Shipping": Fail("No van.")})

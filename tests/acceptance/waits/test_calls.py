@@ -74,6 +74,7 @@ def test_a_failure_is_the_parents_and_a_retry_resumes_the_child(stack):
     assert stack.run("parent", fails=True, catches=True)["result"] == ["failed", "The carrier is away."]
     failed = stack.run("parent", fails=True)
     assert failed["error"] == {"message": "The carrier is away."}
+    assert re.search(r"The job \w{32} ended as failed", stack.http.get(f"/jobs/{failed['id']}/log").json()["traceback"])
     stack.open_gate("mended")
     stack.http.post(f"/jobs/{failed['id']}/retry").raise_for_status()
     assert stack.end(failed["id"])["result"] == [7, 0]

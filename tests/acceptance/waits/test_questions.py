@@ -63,9 +63,15 @@ def test_an_answer_has_uploads_and_secrets_as_a_form_has(app):
     assert not holds(on_disk(app), "sesame")
 
 
+def test_defaults_go_by_a_fields_name_and_neither_they_nor_show_hold_a_secret(app):
+    question = app.question(app.post("careful", password="sesame42"))
+    assert (question["defaults"], question["show"]) == ({"made": "given"}, ["Your **********"])
+    assert "has no field nn" in app.cause(app.run("careful", password="sesame42", defaults={"nn": 1}))
+
+
 def test_passoff_run_prompts(app):
     env = ENV | {"PASSOFF_URL": app.url, "PASSOFF_TOKEN": TOKEN}
-    typed = "few\n\n\n" + "3\n\n\n" + "\n@home\n\n"
+    typed = "few\n@home\n\n" + "3\n\n\n" + "6\n\n\n"
     done = subprocess.run([*PASSOFF, "run", "asks"], input=typed, env=env, capture_output=True, text=True, timeout=60)
     assert all(part in done.stderr for part in ("How many?", "N [4]: ", "n: Enter a whole number", "It must be even."))
-    assert "".join(done.stdout.split()) == '[4,"@home"]'
+    assert "".join(done.stdout.split()) == '[6,"@home"]'

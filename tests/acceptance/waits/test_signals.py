@@ -26,7 +26,7 @@ def test_a_signal_goes_by_its_address_and_a_repeat_changes_nothing(app):
     assert anyone.post(url, json={"n": 2}).status_code == 202
     assert app.end(job)["result"] == 2
     assert [anyone.post(url, json={"n": n}).json() for n in (2, 4)] == [{"status": "repeat"}] * 2
-    assert "has been received" in anyone.get(url, headers=PAGE).text
+    assert "already been answered" in anyone.get(url, headers=PAGE).text
     assert len(app.ledger(job)) == 2
     assert anyone.post(f"/jobs/{other}/signals/count", json={"n": 2}).status_code == 401
     assert anyone.post(f"/jobs/{other}/answers/{'0' * 16}", json={"n": 2}).status_code == 410

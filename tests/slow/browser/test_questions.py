@@ -119,7 +119,7 @@ def test_a_page_ends_with_the_text_of_the_run_that_was_recorded(talk, open_page)
     talk.workers[0].start()
     for page in (asking, streaming):
         expect(page.locator("#heading")).to_have_text("All done")
-        assert page.locator("#text").text_content() == spoken(talk.end(job)["result"], 20)
+        expect(page.locator("#text")).to_have_js_property("textContent", spoken(talk.end(job)["result"], 20))
 
 
 def test_a_signals_address_is_a_form(talk, open_page):

@@ -210,3 +210,9 @@ def receipts(form: dict, ctx):
 @function
 async def crowds(form: dict, ctx):
     await asyncio.gather(*(ctx.wait_for(f"signal {n}") for n in range(101)))
+
+
+@function
+def careful(form: dict, ctx):
+    defaults = form.get("defaults") or {"token_of_its_own": "given", "note": form["password"]}
+    ctx.ask("Sure?", Count, show=[f"Your {form['password']}"], defaults=defaults)
