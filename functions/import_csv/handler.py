@@ -63,7 +63,7 @@ def check(sheet: Sheet, chosen: Columns) -> tuple[list[Contact], list[tuple[int,
     good, bad, seen = [], [], dict[str, int]()
     places = [sheet.columns.index(chosen.name), sheet.columns.index(chosen.email)]
     for row, cells in sheet.rows:
-        name, email = (cell(cells, place) for place in places)
+        name, email = (" ".join(cell(cells, place).split()) for place in places)
         if not name or not _ADDRESS.fullmatch(email):
             bad.append((row, "Not an email address" if name else "No name", cells))
         elif (first := seen.setdefault(email.lower(), row)) != row:

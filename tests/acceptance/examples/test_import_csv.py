@@ -42,7 +42,7 @@ def saved(separator=",", above=(), end="\r\n", header=(["Full name", "E-mail", "
         saved(";").encode("cp1252"),
         saved("\t").encode("utf-16"),
         saved("|", end="\n").encode("utf-8-sig"),
-        saved(end="\r").encode(),
+        saved(end="\r").replace("Zoë ", "Zoë\u00a0").encode(),
         ("sep=;\r\n" + saved(";")).encode(),
         saved(";", above=[["Customers, March", "", ""], []]).encode(),
         saved(above=[["Customers"], ["Exported", "2027-01-02"]]).encode(),

@@ -81,6 +81,13 @@ def test_a_failure_is_the_parents_and_a_retry_resumes_the_child(stack):
     assert len(stack.ledger()) == 2
 
 
+def test_a_function_that_only_another_worker_has_is_called_by_name(stack):
+    source = "from passoff import function\n@function\ndef far(form, ctx): return ctx.call('Far', 'child', {})"
+    stack.worker(FUNCTIONS)
+    stack.up(stack.write("far", source))
+    assert stack.run("far")["result"] == {"total": 7, "padding": ""}
+
+
 def test_calls_run_side_by_side_and_their_depth_is_limited(app):
     assert app.run("nests", depth=3, each=3)["result"] == 27
     assert app.run("nests", depth=10)["result"] == 1

@@ -104,6 +104,14 @@ def test_an_acknowledged_signal_and_the_address_outlast_every_process(stack):
     assert stack.end(job)["result"] == 2
 
 
+def test_an_address_that_a_step_has_passed_on_outlasts_a_crash_in_that_step(app):
+    waiting(app, job := app.post("dies_mailing"))
+    first, second = app.ledger(job)
+    assert first == second
+    assert visitor(app).post(mailed(app, job), json={"a": 1}).status_code == 202
+    assert app.end(job)["result"] == {"a": 1}
+
+
 def test_a_wait_in_a_cleanup_block_stays_in_place(app):
     job, canceled = app.post("guarded"), app.post("guarded")
     for each in (job, canceled):

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -216,3 +217,9 @@ async def crowds(form: dict, ctx):
 def careful(form: dict, ctx):
     defaults = form.get("defaults") or {"token_of_its_own": "given", "note": form["password"]}
     ctx.ask("Sure?", Count, show=[f"Your {form['password']}"], defaults=defaults)
+
+
+@function(isolate=True)
+def dies_mailing(form: dict, ctx):
+    ctx.step("Mailing", lambda url: mark(url) and ctx.attempt == 1 and os._exit(1), ctx.signal_url("go"))
+    return ctx.wait_for("go")
