@@ -37,7 +37,7 @@ def cookie(value):
 
 
 def filled(desk, path):
-    return path.format(id=desk.failed, name="admin.css" if "assets" in path else "invoice")
+    return path.format(key="0", id=desk.failed, name="admin.css" if "assets" in path else "invoice")
 
 
 def assert_untouched(desk):
