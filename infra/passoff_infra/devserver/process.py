@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from passoff.process.lifeline import die_with_parent
 from passoff_infra.errors import CommandError
 
@@ -47,13 +49,14 @@ class Process:
 
     @property
     def running(self) -> bool:
-        return self._child.poll() is None
+        """Not by `poll`: a Ctrl-C that lands inside that can leave its lock held, and `wait` then never returns."""
+        return self._child.returncode is None and psutil.Process(self._child.pid).status() != psutil.STATUS_ZOMBIE
 
     def check(self) -> None:
         """Raise if the process has ended."""
-        code = self._child.poll()
-        if code is None:
+        if self.running:
             return
+        code = self._child.wait()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
         last_words = self._log.read_text(errors="replace").splitlines()[-10:] if self._log else []
         raise CommandError("\n".join([f"{self._name} {how}.", *last_words]))
@@ -65,7 +68,8 @@ class Process:
             time.sleep(0.02)
 
     def send(self, number: signal.Signals) -> None:
-        self._child.send_signal(number)
+        if self.running:
+            os.kill(self._child.pid, number)
 
     def stop(self) -> None:
         try:
