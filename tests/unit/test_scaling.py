@@ -28,16 +28,18 @@ def test_the_count_does_not_flap():
 
 
 def test_a_tag_follows_content_alone_and_no_secret_is_in_the_context(tmp_path):
-    (tmp_path / "handler.py").write_text("x = 1")
-    tag = build_context(tmp_path, "base")[1]
-    (tmp_path / "handler.py").write_text("x = 1")
-    (tmp_path / "__pycache__").mkdir()
+    # Whatever is beside a function's folder goes into its image too.
+    (folder := tmp_path / "functions/one").mkdir(parents=True)
+    (folder / "handler.py").write_text("x = 1")
+    tag = build_context(folder, "base")[1]
+    (folder / "handler.py").write_text("x = 1")
+    (folder / "__pycache__").mkdir()
     for name in (".env", ".env.production", "__pycache__/x.pyc"):
-        (tmp_path / name).write_text("s3cret")
-    assert build_context(tmp_path, "base")[1] == tag != build_context(tmp_path, "other base")[1]
+        (folder / name).write_text("s3cret")
+    assert build_context(folder, "base")[1] == tag != build_context(folder, "other base")[1]
 
-    (tmp_path / "link").symlink_to(tmp_path / ".env")
-    context, changed = build_context(tmp_path, "base")
+    (folder / "link").symlink_to(folder / ".env")
+    context, changed = build_context(folder, "base")
     assert changed != tag
     assert b"s3cret" not in context
     with tarfile.open(fileobj=io.BytesIO(context)) as tar:
