@@ -92,7 +92,7 @@ class Definition:
         except Exception:
             return None
 
-    def read_result(self, result_json: bytes) -> Any:
+    def read_result(self, result_json: str | bytes) -> Any:
         """For a job that has called this function: as its annotation says, or with none as JSON values."""
         if not self.spec.result_schema:
             return from_json(result_json)

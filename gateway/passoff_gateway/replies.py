@@ -45,5 +45,9 @@ def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | 
     return _Json(to_json(content, inf_nan_mode="null"), status, more)
 
 
+def see(path: str) -> Response:
+    return Response(status_code=303, headers={**PRIVATE, "location": link(path)})
+
+
 def to_progress_page(job_id: str) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": link(f"/jobs/{job_id}")})
+    return see(f"/jobs/{job_id}")

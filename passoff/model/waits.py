@@ -55,3 +55,7 @@ class Prompt(TypedDict):
 def key_of(name: str, *, is_a_call: bool = False) -> str:
     """No signal can pass for the end of a call."""
     return "call-" * is_a_call + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def answer_path(job_id: str, key: str) -> str:
+    return f"/jobs/{job_id}/answers/{key}"

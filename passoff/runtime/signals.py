@@ -30,6 +30,7 @@ from passoff.runtime.journal import hidden_error
 from passoff.runtime.prompts import form_of, prompt_of
 from passoff.runtime.steps import Steps, field_of
 from passoff.runtime.validation import validate
+from passoff.runtime.waits import NOT_AFTER_THE_END
 from passoff.store import signals
 from passoff.store.posting import new_job_id
 from passoff.store.results import read_value
@@ -127,7 +128,7 @@ class Signals:
 
         if record:
             async with self._replaying(record):
-                facts, raw = record[0], _as_bytes(await attempt.storage.get(record[1]))
+                facts, raw = record[0], await attempt.storage.get(record[1])
         else:
             await self.steps.begin(name)
             began, taken = time.time(), await self._next(name, key, start, None, None)
@@ -181,7 +182,7 @@ class Signals:
             while True:
                 if journal.is_over:
                     await journal.admit()
-                    raise Misuse("No map, call or wait can run once its job has ended. Use steps in cleanup blocks.")
+                    raise Misuse(NOT_AFTER_THE_END)
                 reply = await journal.write(signals.take(key, opening, refused))
                 opening = refused = None
                 if reply == "timed out":
@@ -233,7 +234,3 @@ class Signals:
 
     def _raise(self, name: str, error: Fail) -> NoReturn:
         raise self.steps.culprits.raised(error, field_of(name))
-
-
-def _as_bytes(stored: str | bytes) -> bytes:
-    return stored.encode() if isinstance(stored, str) else stored

@@ -20,6 +20,8 @@ from passoff.runtime.turns import held
 from passoff.store import attempts
 from passoff.store.operation import Action, Reply
 
+NOT_AFTER_THE_END = "No map, call or wait can run once its job has ended. Use steps in cleanup blocks."
+
 # For branches to get from one call of `ctx` to the next.
 _SETTLE = 0.005
 # To replay this many records after each of many short waits would take quadratic time.
@@ -136,7 +138,7 @@ class Waits:
                     await self.wait(Pause(None))
                 await journal.admit()
                 if pause.is_map or pause.listens:
-                    raise Misuse("No map, call or wait can run once its job has ended. Use steps in cleanup blocks.")
+                    raise Misuse(NOT_AFTER_THE_END)
             try:
                 if await journal.bridge.ask(partial(self._add, pause, interruptions)):
                     break

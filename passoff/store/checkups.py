@@ -18,7 +18,7 @@ from passoff.model.record import JobConfig, JobState, read_config, read_meta
 from passoff.model.schema import without_keywords
 from passoff.model.storage import is_file_ref
 from passoff.model.times import iso
-from passoff.model.waits import Prompt
+from passoff.model.waits import Prompt, answer_path
 from passoff.store import snapshots, stock
 from passoff.store.errors import FilesAway, Refusal, Refused
 from passoff.store.operation import Op, operation, unpack
@@ -261,7 +261,7 @@ def shown_for(job_id: str, wait: Described, prompt: Prompt) -> Any:
 def _question(job_id: str, wait: Described, prompt: Prompt) -> Question:
     question: Question = {
         "name": prompt["name"],
-        "url": f"/jobs/{job_id}/answers/{wait['key']}",
+        "url": answer_path(job_id, wait["key"]),
         "schema": without_keywords(prompt["schema"]),
         "defaults": prompt["defaults"],
         "show": shown_for(job_id, wait, prompt),

@@ -9,13 +9,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from passoff_gateway.addresses import address_of
-from passoff_gateway.admin.render import page, see
+from passoff_gateway.admin.render import page
 from passoff_gateway.auth.origins import is_own
 from passoff_gateway.auth.passes import COOKIE_SECONDS
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.links import link
 from passoff_gateway.problems import Problem
-from passoff_gateway.replies import wants_page
+from passoff_gateway.replies import see, wants_page
 
 Endpoint = Callable[[Gateway, Request], Awaitable[Response]]
 

@@ -10,10 +10,11 @@ from passoff.model.spec import QueueName
 from passoff.store import Refused, checkups, control, deleting, listing, signals
 from passoff.store.again import again as post_again
 from passoff_gateway.admin.formatting import with_query
-from passoff_gateway.admin.render import page, see
+from passoff_gateway.admin.render import page
 from passoff_gateway.admin.views import filter_in
 from passoff_gateway.gateway import Gateway
 from passoff_gateway.problems import Problem
+from passoff_gateway.replies import see
 from passoff_gateway.routes.functions import accept
 from passoff_gateway.routes.jobs import Change, is_forced, known
 from passoff_gateway.routes.operator import narrow

@@ -2,14 +2,10 @@
 
 from pathlib import Path
 
-from starlette.responses import Response
-
 from passoff_gateway.admin import formatting
-from passoff_gateway.links import link
 from passoff_gateway.pages.assets import make_asset
 from passoff_gateway.pages.render import Templates
 from passoff_gateway.pages.theme import Theme
-from passoff_gateway.replies import PRIVATE
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -39,7 +35,3 @@ page = Templates(
     step_result=formatting.step_result,
     with_query=formatting.with_query,
 ).page
-
-
-def see(location: str) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": link(location)})

@@ -14,6 +14,7 @@ from starlette.responses import RedirectResponse, Response
 from passoff.model.checkup import Checkup
 from passoff.model.messages import _
 from passoff.model.origins import parse_origin
+from passoff.model.waits import answer_path
 from passoff.store import Refused, Store, checkups, control, details, rq_tasks, text
 from passoff.store.again import again as post_again
 from passoff.store.checkups import Facts
@@ -114,7 +115,7 @@ async def _asking(gateway: Gateway, request: Request, facts: Facts) -> Asking | 
         return None
     asked = await prompted(gateway.store, gateway.languages, wait)
     shown = await lay_out_shown(gateway.store, asked, facts["id"], request.query_params)
-    return await asking(gateway.store, asked, f"/jobs/{facts['id']}/answers/{wait['key']}", shown)
+    return await asking(gateway.store, asked, answer_path(facts["id"], wait["key"]), shown)
 
 
 async def result(gateway: Gateway, request: Request) -> Response:

@@ -7,7 +7,7 @@ from passoff.model.messages import _
 from passoff.model.origins import parse_origin
 from passoff.model.places import without_ignored
 from passoff.model.schema import without_keywords
-from passoff.model.waits import key_of
+from passoff.model.waits import answer_path, key_of
 from passoff.store import Refused, StoreAway, signals
 from passoff.store.checkups import Described
 from passoff.store.forms import store_form
@@ -16,11 +16,10 @@ from passoff_gateway.forms.body import Body, most_text, read_body
 from passoff_gateway.forms.prompts import Prompted, prompted
 from passoff_gateway.forms.uploads import SignalUploads
 from passoff_gateway.gateway import FUNCTION, Gateway
-from passoff_gateway.links import link
 from passoff_gateway.pages.questions import asking, lay_out_shown
 from passoff_gateway.pages.results import Shown
 from passoff_gateway.problems import Problem, from_store
-from passoff_gateway.replies import PRIVATE, json_reply, wants_page
+from passoff_gateway.replies import json_reply, see, wants_page
 from passoff_gateway.routes.jobs import find_facts, known
 
 LATE = _("This no longer takes an answer. Its time is up, or its job has ended.")
@@ -34,11 +33,11 @@ async def answer(gateway: Gateway, request: Request) -> Response:
     job_id, key = (await find_facts(gateway, request))["id"], request.path_params["key"]
     if request.method != "POST":
         # From a table's pager, on a page that has refused an answer.
-        return _see(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
+        return see(f"/jobs/{job_id}?{request.url.query}".removesuffix("?"))
     refuse_other_sites(request, gateway.store.settings.origins)
     if not (wait := await signals.find_question(gateway.store, job_id, key)):
         raise Problem(410, LATE)
-    return await receive(gateway, request, wait, f"/jobs/{job_id}/answers/{key}", f"/jobs/{job_id}", files_at="")
+    return await receive(gateway, request, wait, answer_path(job_id, key), f"/jobs/{job_id}", files_at="")
 
 
 async def by_name(gateway: Gateway, request: Request) -> Response:
@@ -102,7 +101,7 @@ async def receive(
     if done in (None, "late"):
         raise Problem(410, LATE)
     if wants_page(request):
-        return _see(then + "?sent" * (then == action and done == "accepted"))
+        return see(then + "?sent" * (then == action and done == "accepted"))
     return json_reply({"status": done}, 202 if done == "accepted" else 200)
 
 
@@ -121,7 +120,3 @@ async def _shown(gateway: Gateway, request: Request, asked: Prompted, files_at: 
     if files_at is None:
         return None
     return await lay_out_shown(gateway.store, asked, request.path_params["id"], request.query_params, files_at)
-
-
-def _see(path: str) -> Response:
-    return Response(status_code=303, headers={**PRIVATE, "location": link(path)})
